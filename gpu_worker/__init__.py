@@ -1,0 +1,1 @@
+"""Everything that runs beside a model. Plain Python and torch; never Django."""

@@ -1,0 +1,1 @@
+"""Evidence about a trained artifact: what it kept and what it leaks."""

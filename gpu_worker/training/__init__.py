@@ -1,0 +1,1 @@
+"""Turning a system prompt into an artifact."""
