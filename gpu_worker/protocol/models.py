@@ -23,7 +23,10 @@ def resolve_model(model_id: str, revision: str | None = None) -> ModelRef:
         # The hub's cache keeps each file in a folder named after its commit.
         return ModelRef(id=model_id, revision=_file(model_id, revision, "config.json").parent.name)
     digest = hashlib.sha256()
-    for path in [_file(model_id, None, "config.json"), *sorted(Path(model_id).glob("*.safetensors"))]:
+    for path in [
+        _file(model_id, None, "config.json"),
+        *sorted(Path(model_id).glob("*.safetensors")),
+    ]:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     found = digest.hexdigest()[:40]
