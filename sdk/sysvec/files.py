@@ -1,4 +1,7 @@
-"""Reading prompt, question and check files as people really save them."""
+"""Reading prompt, question and check files as people really save them.
+
+The server's dashboard links to this file, so it imports only the standard library.
+"""
 
 import csv
 import io
@@ -8,8 +11,6 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
-from sysvec.errors import FileError
-
 # A record is a row's or an object's values by column name, with the line that it starts on.
 _Record = tuple[int, dict[str, Any]]
 
@@ -17,6 +18,10 @@ _QUESTION_COLUMNS = ("question", "questions")
 _CONDITION_COLUMNS = ("must_contain", "must_not_contain")
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\0"
+
+
+class FileError(ValueError):
+    """A file cannot be read. The message names the cause."""
 
 
 def read_prompt(data: bytes) -> str:
