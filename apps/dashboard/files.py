@@ -1,0 +1,1 @@
+../../sdk/sysvec/files.py

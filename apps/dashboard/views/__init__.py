@@ -1,0 +1,1 @@
+"""Each view parses a request, calls a service and renders."""
