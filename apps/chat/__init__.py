@@ -1,0 +1,1 @@
+"""The chat gateway, with the limits and usage of each key."""

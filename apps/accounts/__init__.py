@@ -1,0 +1,1 @@
+"""Organisations, members, API keys, quotas and the audit log."""

@@ -1,0 +1,1 @@
+"""The REST API. A view parses, calls a service and renders."""

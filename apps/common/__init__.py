@@ -1,0 +1,1 @@
+"""What every app uses: errors, input parsing, ids and encrypted fields."""

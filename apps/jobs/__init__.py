@@ -1,0 +1,1 @@
+"""Job states, the fair queue, leases and events."""

@@ -1,0 +1,1 @@
+"""Vectors, their versions and labels, and the catalogue of base models."""

@@ -1,0 +1,1 @@
+"""What spans apps: submitting, training, releasing and erasing."""
