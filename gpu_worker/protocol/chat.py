@@ -44,6 +44,15 @@ class ChatError(Exception):
         super().__init__(message)
         self.status, self.param, self.code = status, param, code
 
+    @classmethod
+    def from_validation(cls, error: ValidationError) -> Self:
+        first = error.errors(include_input=False)[0]
+        # Pydantic also lists the union members that it tried, which are not fields.
+        path = first["loc"][:1] if first["loc"][:1] == ("tool_choice",) else first["loc"]
+        param = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
+        reason = first["msg"].removeprefix("Value error, ")
+        return cls(f"{param or 'The request body'}: {reason}.", param=param or None)
+
     def body(self) -> dict[str, dict[str, str | None]]:
         kind = "server_error" if self.status >= 500 else "invalid_request_error"
         return {
@@ -194,9 +203,18 @@ class ChatRequest(_Fields):
     def token_limit(self) -> int | None:
         return self.max_completion_tokens or self.max_tokens
 
+    @property
+    def offered_tools(self) -> list[Tool]:
+        return [] if self.tool_choice == "none" else self.tools
 
-def unsupported(param: str, reason: str) -> ChatError:
-    return ChatError(f"Remove {param}: {reason}.", param=param, code="unsupported_parameter")
+    @property
+    def has_tool_messages(self) -> bool:
+        return any(message.role == "tool" or message.tool_calls for message in self.messages)
+
+
+def unsupported(param: str, reason: str, what: str | None = None) -> ChatError:
+    message = f"Remove {what or param}: {reason}."
+    return ChatError(message, param=param, code="unsupported_parameter")
 
 
 def parse_chat_request(body: bytes) -> ChatRequest:
@@ -207,9 +225,4 @@ def parse_chat_request(body: bytes) -> ChatRequest:
     try:
         return ChatRequest.model_validate_json(body)
     except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        # Pydantic also lists the union members that it tried, which are not fields.
-        path = first["loc"][:1] if first["loc"][:1] == ("tool_choice",) else first["loc"]
-        param = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
-        reason = first["msg"].removeprefix("Value error, ")
-        raise ChatError(f"{param or 'The request body'}: {reason}.", param=param or None) from None
+        raise ChatError.from_validation(error) from None

@@ -1,0 +1,1 @@
+"""The inference worker: an HTTP server in front of one of two engines."""

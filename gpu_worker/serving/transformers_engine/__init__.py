@@ -1,0 +1,1 @@
+"""The reference engine: continuous batching over any transformers decoder."""
