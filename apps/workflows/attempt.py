@@ -139,7 +139,7 @@ def _previous(job: Job, hooks: JobHooks) -> Previous | None:
 
 
 class Reporter:
-    """The job's hooks. Training only leaves notes here; a thread writes them and holds the lease."""
+    """The job's hooks. Training leaves notes here; a thread writes them and holds the lease."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
