@@ -1,0 +1,176 @@
+"""A model under one condition (a text prompt, a vector, or neither), run on many chats at once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from os.path import commonprefix
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from gpu_worker.model.attention import PACKED_ATTENTION, Cache, Group, KeysValues, Pack
+from gpu_worker.model.loading import LoadedModel, load_model
+from gpu_worker.model.rendering import Message, system
+from gpu_worker.model.steering import Steering, steered
+from gpu_worker.protocol.models import ModelRef
+
+T = TypeVar("T")
+
+_PREFIX_PIECE = 512  # bounds the attention scores held for a long prompt
+_CPU_BATCH_TOKENS = 1024
+
+
+@dataclass(frozen=True, repr=False)
+class Row:
+    """Tokens to run, and the places among them whose next token is of interest."""
+
+    tokens: list[int]
+    scored: Sequence[int]
+
+    @classmethod
+    def answering(cls, prompt: list[int], answer: list[int]) -> "Row":
+        tokens = prompt + answer[:-1]
+        return cls(tokens, range(len(prompt) - 1, len(tokens)))
+
+
+@dataclass(frozen=True, repr=False)
+class Piece:
+    """The tokens of a row that one pass runs."""
+
+    tokens: list[int]
+    shared: int
+    cached: int = 0
+    slot: int | None = None
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A model, how many tokens it may train on at once, and whom to tell after each pass."""
+
+    model: LoadedModel
+    batch_tokens: int
+    on_pass: Callable[[], None] = lambda: None
+
+    @classmethod
+    def load(cls, ref: ModelRef, dtype: torch.dtype | None = None) -> "Runner":
+        model = load_model(ref, dtype, PACKED_ATTENTION)
+        return cls(model, affordable_tokens(model))
+
+
+def affordable_tokens(model: LoadedModel) -> int:
+    if model.device.type == "cpu":
+        return _CPU_BATCH_TOKENS
+    config = model.network.config
+    kept_per_layer = (
+        20 * model.width + 6 * config.intermediate_size + 4000 * config.num_attention_heads
+    )
+    bytes_per_token = len(model.blocks) * kept_per_layer + 12 * config.vocab_size
+    free, _ = torch.cuda.mem_get_info(model.device)
+    return max(256, min(8192, int(0.6 * free / bytes_per_token)))
+
+
+class Responder:
+    def __init__(
+        self,
+        runner: Runner,
+        *,
+        prompt: str | None = None,
+        steering: Steering | None = None,
+        prefix: list[int] | None = None,
+    ) -> None:
+        """`prefix` is what most rows will start with; by default, the opening of a chat."""
+        self.runner, self.model, self.steering = runner, runner.model, steering
+        self._lead = [] if prompt is None else [system(prompt)]
+        self._prefix_tokens = prefix or self.opening()
+        self._prefix: KeysValues = {}
+
+    def render(self, messages: Sequence[Message]) -> list[int]:
+        return self.model.chat.render([*self._lead, *messages], steered=self.steering is not None)
+
+    def opening(self, messages: Sequence[Message] = ()) -> list[int]:
+        return self.model.chat.opening([*self._lead, *messages], steered=self.steering is not None)
+
+    def piece(self, row: Row, slot: int | None = None) -> Piece:
+        """What remains of `row` after the part that it has in common with the prefix."""
+        shared = len(commonprefix([self._prefix_tokens, row.tokens[: row.scored[0]]]))  # type: ignore[type-var]
+        return Piece(row.tokens[shared:], shared, slot=slot)
+
+    def log_probabilities(self, rows: Sequence[Row]) -> Tensor:
+        """[scored places of all rows, vocabulary], in one pass."""
+        pieces = [self.piece(row) for row in rows]
+        hidden, starts = self.run(pieces)
+        places = [
+            start + place - piece.shared
+            for row, piece, start in zip(rows, pieces, starts, strict=True)
+            for place in row.scored
+        ]
+        return self.model.logits(hidden[places]).log_softmax(-1)
+
+    def passes(self, items: Sequence[T], rows: Callable[[T], Sequence[Row]]) -> Iterator[list[T]]:
+        """`items` in order, as many at a time as one pass can take."""
+        batch: list[T] = []
+        size = 0
+        for item in items:
+            length = sum(len(self.piece(row).tokens) for row in rows(item))
+            if batch and size + length > self.runner.batch_tokens:
+                yield batch
+                batch, size = [], 0
+            batch.append(item)
+            size += length
+        if batch:
+            yield batch
+
+    def run(self, pieces: Sequence[Piece], cache: Cache | None = None) -> tuple[Tensor, list[int]]:
+        """The last hidden states of all tokens, and where each piece's begin."""
+        # A prefix kept from an earlier pass would carry no gradient to the steering.
+        prefix = {} if torch.is_grad_enabled() else self._prefix
+        groups = [] if prefix else [[piece] for piece in self._prefix_pieces()]
+        groups += _similar_lengths(pieces)
+        packed = [piece for group in groups for piece in group]
+        offsets = accumulate((len(piece.tokens) for piece in packed), initial=0)
+        starts = {id(piece): offset for piece, offset in zip(packed, offsets, strict=False)}
+        pack = Pack(
+            [_layout(group, starts[id(group[0])]) for group in groups],
+            prefix,
+            len(self._prefix_tokens),
+            cache,
+            continuing=pieces[0].cached > 0,
+        )
+        tokens = [token for piece in packed for token in piece.tokens]
+        positions = [p.shared + p.cached + i for p in packed for i in range(len(p.tokens))]
+        with steered(self.model.blocks, self.steering):
+            hidden = self.model.network.base_model(
+                input_ids=torch.tensor([tokens], device=self.model.device),
+                position_ids=torch.tensor([positions], device=self.model.device),
+                use_cache=False,
+                pack=pack,
+            ).last_hidden_state[0]
+        self.runner.on_pass()
+        return hidden, [starts[id(piece)] for piece in pieces]
+
+    def _prefix_pieces(self) -> Iterator[Piece]:
+        for start in range(0, len(self._prefix_tokens), _PREFIX_PIECE):
+            yield Piece(self._prefix_tokens[start : start + _PREFIX_PIECE], shared=start)
+
+
+def _similar_lengths(pieces: Sequence[Piece]) -> list[list[Piece]]:
+    groups: list[list[Piece]] = []
+    for piece in sorted(pieces, key=lambda piece: -len(piece.tokens)):
+        if not groups or len(groups[-1][0].tokens) > 1.3 * len(piece.tokens) + 16:
+            groups.append([])
+        groups[-1].append(piece)
+    return groups
+
+
+def _layout(pieces: list[Piece], start: int) -> Group:
+    lengths = torch.tensor([len(piece.tokens) for piece in pieces])[:, None]
+    steps = torch.arange(len(pieces[0].tokens))
+    return Group(
+        index=start + lengths.cumsum(0) - lengths + torch.minimum(steps, lengths - 1),
+        real=(steps < lengths).flatten().nonzero()[:, 0],
+        shared=torch.tensor([piece.shared for piece in pieces]),
+        cached=torch.tensor([piece.cached for piece in pieces]),
+        slots=None if pieces[0].slot is None else torch.tensor([piece.slot for piece in pieces]),
+        key_count=max(piece.cached + len(piece.tokens) for piece in pieces),
+    )

@@ -1,0 +1,78 @@
+"""The one training loop, which both methods run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Generic, Protocol, TypeVar
+
+import torch
+from torch import Tensor
+
+from gpu_worker.model.responder import Responder, Row, Runner
+from gpu_worker.model.steering import Steering
+from gpu_worker.protocol.errors import WorkerError
+
+BATCH = 8
+
+T = TypeVar("T")
+
+
+class Item(Protocol):
+    @property
+    def rows(self) -> Sequence[Row]: ...
+
+
+ItemT = TypeVar("ItemT", bound=Item)
+
+
+@dataclass(frozen=True, repr=False)
+class Recipe(Generic[ItemT]):
+    steering: Callable[[], Steering]  # as the optimiser's parameters now stand
+    optimizer: torch.optim.Optimizer
+    steps: int
+    rate: Callable[[int], float]  # the share of the learning rate at a step
+    batch: Callable[[int], list[ItemT]]
+    loss: Callable[[Tensor, list[ItemT]], Tensor]  # from the rows' log-probabilities
+
+
+def fit(runner: Runner, recipe: Recipe[ItemT], first_step: int = 0) -> Iterator[float]:
+    """Take the recipe's steps, yielding the loss of each."""
+    groups = recipe.optimizer.param_groups
+    peak_rates = [group["lr"] for group in groups]
+    for step in range(first_step, recipe.steps):
+        for group, peak in zip(groups, peak_rates, strict=True):
+            group["lr"] = peak * recipe.rate(step)
+        loss = backward(runner, recipe.steering, recipe.loss, recipe.batch(step))
+        recipe.optimizer.step()
+        recipe.optimizer.zero_grad()
+        yield loss
+
+
+def backward(
+    runner: Runner,
+    steering: Callable[[], Steering],
+    loss: Callable[[Tensor, list[ItemT]], Tensor],
+    items: list[ItemT],
+) -> float:
+    """Accumulate the gradient of `items`, in as many passes as memory requires."""
+    total = 0.0
+    responder = Responder(runner, steering=steering())
+    for number, part in enumerate(responder.passes(items, lambda item: item.rows)):
+        if number:
+            responder.steering = steering()
+        value = loss(responder.log_probabilities([row for item in part for row in item.rows]), part)
+        if not value.isfinite():
+            raise WorkerError("Training diverged: the loss is not finite.")
+        value.backward()
+        total += value.item()
+    return total
+
+
+def shuffled_batches(
+    items: Sequence[T], steps: int, random: Random, size: int = BATCH
+) -> list[list[T]]:
+    """Every item comes up once before any comes up again."""
+    order: list[T] = []
+    while items and len(order) < steps * size:
+        order += random.sample(items, len(items))
+    return [order[step * size : (step + 1) * size] for step in range(steps)]

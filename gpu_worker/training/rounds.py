@@ -1,0 +1,104 @@
+"""Running rounds of training, with checkpoints."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+from typing import Any
+
+import torch
+
+from gpu_worker.model.responder import Runner
+from gpu_worker.model.steering import Steering
+from gpu_worker.protocol.training import TrainingSpec
+from gpu_worker.training.distill import FIRST_RANK, distill_recipe, measure_whitening
+from gpu_worker.training.dpo import dpo_recipe, scaled
+from gpu_worker.training.examples import Example, Snapshot
+from gpu_worker.training.fit import BATCH, Recipe, fit, shuffled_batches
+from gpu_worker.training.progress import Progress
+from gpu_worker.training.whitening import Whitening
+
+_EPOCHS = 2.0
+_FOCUSED_EPOCHS = 2.0
+_FOCUSED_PACE = 0.5
+_FEWEST_STEPS = 0.04  # for each example that there is
+_CHECKPOINT_SECONDS = 60
+
+
+class Trainer:
+    def __init__(self, spec: TrainingSpec, runner: Runner, progress: Progress) -> None:
+        self._spec, self._runner, self._progress = spec, runner, progress
+        self._whitening: Whitening | None = None
+
+    def first_round(self, snapshot: Snapshot) -> Steering:
+        """Train from the snapshot's step on, saving checkpoints along the way."""
+        start, examples, state = snapshot.steering, snapshot.lessons.examples, snapshot.state
+        assert start is not None
+        with self._progress.phase("fit"):
+            recipe: Recipe[Any]
+            alpha = 1.0
+            if self._spec.method == "dpo":
+                preset = self._spec.dpo
+                alpha = preset.alpha
+                recipe = dpo_recipe(
+                    self._runner, scaled(start, 1 / alpha), examples, preset, self._spec.seed
+                )
+            else:
+                rank = max(FIRST_RANK, start.rank)
+                recipe = self._distilling(start, examples, state["changed"], rank)
+
+            saved = time.monotonic()
+            for step, loss in enumerate(
+                fit(self._runner, recipe, state["step"]), state["step"] + 1
+            ):
+                self._progress.on_step(step / recipe.steps, loss)
+                if step == recipe.steps or time.monotonic() - saved > _CHECKPOINT_SECONDS:
+                    steering = scaled(_current(recipe), alpha)
+                    checkpoint = replace(snapshot, state=state | {"step": step}, steering=steering)
+                    self._progress.hooks.save_checkpoint(checkpoint.to_bytes())
+                    saved = time.monotonic()
+            return scaled(_current(recipe), alpha)
+
+    def further_round(
+        self, start: Steering, examples: Sequence[Example], changed: int, rank: int
+    ) -> Steering:
+        with self._progress.phase("fit"):
+            recipe = self._distilling(start, examples, changed, rank)
+            for loss in fit(self._runner, recipe):
+                self._progress.on_step(1.0, loss)
+            return _current(recipe)
+
+    def _distilling(
+        self, start: Steering, examples: Sequence[Example], changed: int, rank: int
+    ) -> Recipe[Any]:
+        """The last `changed` examples fill half of each batch; the others are replayed."""
+        self._whitening = self._whitening or measure_whitening(self._runner, start, examples)
+        random = Random(self._spec.seed + len(examples))
+        if changed == len(examples):
+            pace = 1.0
+            batches = shuffled_batches(examples, math.ceil(_EPOCHS * changed / BATCH), random)
+        else:
+            pace, half = _FOCUSED_PACE, BATCH // 2
+            steps = math.ceil(max(_FOCUSED_EPOCHS * changed / half, _FEWEST_STEPS * len(examples)))
+            replayed, focus = (
+                examples[: len(examples) - changed],
+                examples[len(examples) - changed :],
+            )
+            halves = (shuffled_batches(part, steps, random, half) for part in (focus, replayed))
+            batches = [new + old for new, old in zip(*halves, strict=True)]
+        return distill_recipe(
+            self._runner.model,
+            self._whitening,
+            start,
+            batches,
+            rank=rank,
+            pace=pace,
+            seed=self._spec.seed,
+        )
+
+
+@torch.no_grad()
+def _current(recipe: Recipe[Any]) -> Steering:
+    steering = recipe.steering()
+    return replace(steering, v=steering.v.detach())
