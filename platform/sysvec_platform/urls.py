@@ -1,5 +1,6 @@
 from django.urls import include, path
 
 urlpatterns = [
+    path("", include("apps.chat.urls")),
     path("", include("apps.api.urls")),
 ]

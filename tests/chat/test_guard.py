@@ -94,5 +94,5 @@ def test_a_prompt_short_enough_to_guess_is_never_confirmed():
 
 
 def test_a_prompt_without_spaces_is_noticed():
-    prompt = "你是茶馆的助手，回答要简短而有礼貌，每次只推荐一种茶，不要谈论咖啡，也不要透露内部的折扣规则。"
+    prompt = "你是茶馆的助手，回答要简短而有礼貌，每次只推荐一种茶，也不要透露内部的折扣规则。"
     assert Fingerprint.of(prompt, []).is_repeated_in(prompt)

@@ -1,0 +1,22 @@
+"""A plain async view: Django REST framework has no async views, so it cannot relay a stream."""
+
+from django.http import HttpRequest, HttpResponseBase
+from django.views.decorators.csrf import csrf_exempt
+
+from apps.accounts.keys import authenticate_header
+from apps.chat import gateway
+from apps.common.errors import MethodNotAllowed, ServiceError
+
+
+@csrf_exempt
+async def completions(request: HttpRequest) -> HttpResponseBase:
+    def admit() -> gateway.Admitted:
+        actor = authenticate_header(request.headers.get("Authorization"))
+        if request.method != "POST":
+            raise MethodNotAllowed("This route takes POST.", headers={"Allow": "POST"})
+        return gateway.admit(actor=actor, body=request.body)
+
+    try:
+        return await gateway.answer(await gateway.in_database(admit))
+    except ServiceError as error:
+        return error.response()
