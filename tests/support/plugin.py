@@ -59,3 +59,19 @@ def broker():
 @pytest.fixture(scope="session")
 def s3():
     yield from _running("S3")
+
+
+@pytest.fixture(scope="session")
+def tiny_model_folder(tmp_path_factory):
+    from tests.support.tiny_model import build_tiny_model
+
+    return build_tiny_model(tmp_path_factory.mktemp("tiny-model")).id
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory, tiny_model_folder):
+    """One `sysvec-server up` on the tiny model. Tests keep apart by their organisations' names."""
+    from tests.support.service import Embedded
+
+    with Embedded(tmp_path_factory.mktemp("service"), tiny_model_folder) as running:
+        yield running

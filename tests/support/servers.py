@@ -191,12 +191,17 @@ class S3(Server):
             ),
         )
 
+    def start(self):
+        # With its election state kept, a lone master takes 15 s to choose itself again.
+        shutil.rmtree(self.folder / f"m{self._ports['master.port']}", ignore_errors=True)
+        super().start()
+
     def arguments(self):
         return [
             *("server", "-s3", f"-ip={HOST}", "-dir=.", "-master.telemetry=false"),
             *("-master.electionTimeout=100ms", "-master.heartbeatInterval=20ms"),
             *("-master.volumeSizeLimitMB=64", "-volume.max=64", "-volume.minFreeSpace=50MiB"),
-            *("-master.resumeState", "-s3.port.iceberg=0", "-s3.iam=false"),
+            *("-s3.port.iceberg=0", "-s3.iam=false"),
             *(f"-{part}.localSocket={self.folder / part}.sock" for part in ("filer", "s3")),
             *(f"-{name}={port}" for name, port in self._ports.items()),
         ]

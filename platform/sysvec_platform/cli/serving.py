@@ -1,0 +1,32 @@
+"""The HTTP server of `web` and `up`."""
+
+import gc
+
+import uvicorn
+from django.urls import get_resolver
+
+from sysvec_platform.web import application
+
+DRAIN_SECONDS = 60
+# Longer than a load balancer's, so that it never reuses a connection that is closing.
+_KEEP_ALIVE_SECONDS = 620
+
+
+class WebServer(uvicorn.Server):
+    """On SIGTERM it stops listening, and lets open requests and streams finish."""
+
+    def __init__(self, drain_seconds: int = DRAIN_SECONDS) -> None:
+        config = uvicorn.Config(
+            application,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=drain_seconds,
+        )
+        super().__init__(config)
+        get_resolver().url_patterns  # noqa: B018 (imports every view, so no request has to)
+        # A full collection over the libraries' objects would pause every stream.
+        gc.freeze()
