@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from gpu_worker.logs import adopt_logger, configure_logging
 from gpu_worker.protocol.errors import WorkerError
 from gpu_worker.protocol.models import resolve_model
 from gpu_worker.serving.options import EngineName, Precision, WorkerOptions
@@ -64,6 +65,10 @@ def serve(
         server = WorkerServer(options, store, token, host, port)
     except WorkerError as error:
         raise SystemExit(str(error)) from None
+    # Only now can an error quote a conversation; a failure to start is printed in full.
+    configure_logging()
+    for library in ("transformers", "vllm"):
+        adopt_logger(library)
     server.run()
     if not server.should_exit:
         raise SystemExit("The engine failed.")

@@ -1,12 +1,9 @@
 """What the server needs of an engine. Rendering, text, stop strings and usage are shared."""
 
 import json
-import traceback
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
-
-import structlog
 
 from gpu_worker.model.rendering import ChatFormat
 from gpu_worker.model.steering import Steering
@@ -90,12 +87,6 @@ def check_architecture(model: ModelRef) -> None:
 def served_context_length(options: WorkerOptions) -> int:
     longest = context_length(options.model)
     return min(longest, options.context_length or longest)
-
-
-def log_failure(event: str, error: BaseException) -> None:
-    """Log where it happened but not its message, which may quote a conversation."""
-    trace = traceback.format_tb(error.__traceback__)
-    structlog.get_logger(__name__).error(event, error=type(error).__name__, trace=trace)
 
 
 def start_engine(options: WorkerOptions) -> Engine:

@@ -13,7 +13,7 @@ from gpu_worker.protocol.chat import ChatError, ChatRequest
 from gpu_worker.protocol.errors import ArtifactError
 from gpu_worker.protocol.inference import WorkerRequest
 from gpu_worker.serving import metrics
-from gpu_worker.serving.engine import Engine, EngineFailure, Generation, OutputFormat, log_failure
+from gpu_worker.serving.engine import Engine, EngineFailure, Generation, OutputFormat
 from gpu_worker.serving.options import WorkerOptions
 from gpu_worker.serving.prompts import PromptBuilder
 from gpu_worker.serving.reply import Choice, Reply
@@ -174,5 +174,5 @@ def _explain(error: BaseException) -> ChatError:
         log.error("store_unavailable", reason=str(error))
         message = "The vector cannot be loaded just now. Try again shortly."
         return ChatError(message, status=503, code="store_unavailable")
-    log_failure("answer_failed", error)
+    log.error("answer_failed", exc_info=error)
     return ChatError("The model failed while answering.", status=500, code="engine_failed")

@@ -17,6 +17,8 @@ from gpu_worker.serving.options import WorkerOptions
 from gpu_worker.store import ArtifactStore
 
 _READERS = 8
+# Far above any trained weight. A NaN left in vLLM's cache would spoil the block's next user.
+_MAX_WEIGHT = 1e7
 
 
 @dataclass
@@ -79,6 +81,10 @@ class SlotTable:
         layers = range(self._config["num_hidden_layers"])
         if steering.v.shape[-1] != self._config["hidden_size"] or set(steering.layers) - {*layers}:
             raise ArtifactError(f"The artifact {digest} does not fit the model's layers.")
+        if any(
+            (weight.abs() > _MAX_WEIGHT).any() for weight in (steering.v, steering.a, steering.b)
+        ):
+            raise ArtifactError(f"The artifact {digest} holds values that would overflow.")
         return steering
 
 

@@ -79,10 +79,13 @@ def test_an_unusable_artifact_is_never_an_unsteered_answer(client, reference, st
     assert client.text() == reference.text(user("Hello"))
 
 
-def test_an_artifact_that_overflows_harms_no_other_request(client, reference, mixed):
-    steering = random_steering(400)
-    poison = reference.save(dataclasses.replace(steering, b=steering.b.sign() * 3e38))
+def test_the_largest_weights_harm_no_later_request(client, reference, mixed):
+    def poison(size):
+        steering = random_steering(400, MAX_RANK)
+        a, b = steering.a.sign() * size, steering.b.sign() * size
+        return reference.save(dataclasses.replace(steering, a=a, b=b))
+
+    assert "overflow" in client.refusal(artifact=poison(3e38), status=500)["message"]
+    client.texts_at_once([{"messages": LONG, "artifact": poison(9e6)}] * MAX_BATCH)
     requests, expected = mixed
-    for _ in range(MAX_BATCH):
-        assert client.post(LONG, artifact=poison).status_code in (200, 500)
     assert client.texts_at_once(requests) == expected

@@ -67,7 +67,8 @@ def test_a_tool_is_called_plain_and_streamed(vllm_client, reference, tool_choice
         "tools": [TOOL],
         "tool_choice": tool_choice,
         "parallel_tool_calls": False,
-        "max_tokens": 200,
+        "max_tokens": 400,
+        "frequency_penalty": 2,  # or the tiny model writes white space for ever
     }
     choice = vllm_client.complete(**fields)["choices"][0]
     [call] = choice["message"]["tool_calls"]

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 
+import structlog
 import torch
 
 from gpu_worker.model.loading import load_model
@@ -16,13 +17,14 @@ from gpu_worker.serving.engine import (
     EngineFailure,
     Generation,
     OutputFormat,
-    log_failure,
     served_context_length,
 )
 from gpu_worker.serving.options import WorkerOptions
 from gpu_worker.serving.transformers_engine.attention import ATTENTION
 from gpu_worker.serving.transformers_engine.runner import Runner
 from gpu_worker.serving.transformers_engine.scheduler import Answer, Scheduler
+
+log = structlog.get_logger(__name__)
 
 
 class TransformersEngine:
@@ -99,7 +101,7 @@ class TransformersEngine:
             tokens = self._runner.run(step)
             self._scheduler.record(step)
         except Exception as error:
-            log_failure("step_failed", error)
+            log.exception("step_failed")
             # After anything but a lack of memory, the device may be in any state.
             self.alive &= isinstance(error, torch.OutOfMemoryError)
             tokens = dict.fromkeys(step.counts)
