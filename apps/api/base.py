@@ -6,6 +6,8 @@ from typing import Any
 
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.utils.text import slugify
+from django.views.decorators.csrf import csrf_exempt
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from pydantic import BaseModel
@@ -59,8 +61,7 @@ class AlwaysJson(BaseContentNegotiation):
 
 
 class ApiView(APIView):
-    """Refuses chat keys, unless a view sets `role = None`."""
-
+    # No docstring: the schema would show it on every route. `role = None` admits chat keys.
     role: Role | None = Role.EDITOR
     actor: Actor
 
@@ -82,9 +83,7 @@ class ApiView(APIView):
             error = errors.MethodNotAllowed(f"This route takes {', '.join(self.allowed_methods)}.")
         elif isinstance(error, RequestDataTooBig | TooManyFieldsSent):
             error = errors.TooLarge("The request is too large.")
-        if isinstance(error, errors.ServiceError):
-            return error.response()
-        raise error
+        return errors.as_service_error(error).response()
 
     @property
     def default_response_headers(self) -> dict[str, str]:
@@ -136,6 +135,7 @@ def operation(
             for name, text in described.items()
         ]
         return extend_schema(
+            operation_id=slugify(summary).replace("-", "_"),
             summary=summary,
             request=body,
             parameters=parameters + _query_parameters(query),
@@ -172,5 +172,6 @@ def _query_parameters(query: type[BaseModel] | None) -> list[OpenApiParameter]:
     ]
 
 
-def not_found(request: HttpRequest, path: str) -> HttpResponse:
+@csrf_exempt
+def not_found(request: HttpRequest) -> HttpResponse:
     return errors.NotFound("There is no such route. The routes are listed at /docs.").response()

@@ -1,6 +1,6 @@
 """Lists in OpenAI's shape: `{data, has_more}`, paged by `after`."""
 
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, Self, TypeVar
 
 from django.db.models import Model, QuerySet
 from pydantic import BaseModel, Field
@@ -9,14 +9,6 @@ from apps.common.ids import ID_PATTERN
 
 ItemT = TypeVar("ItemT")
 RowT = TypeVar("RowT", bound=Model)
-
-
-class Page(BaseModel, Generic[ItemT], json_schema_serialization_defaults_required=True):
-    """Subclass it to give the list a name in the schema."""
-
-    object: Literal["list"] = "list"
-    data: list[ItemT]
-    has_more: bool
 
 
 class PageQuery(BaseModel):
@@ -29,7 +21,7 @@ class PageQuery(BaseModel):
 class NumberedPageQuery(BaseModel):
     limit: int = Field(20, ge=1, le=100)
     after: Annotated[int, Field(ge=0, lt=2**63)] | None = Field(
-        None, description="The number, or numeric id, of the last item of the page before."
+        None, description="The number, step or numeric id of the last item of the page before."
     )
 
 
@@ -41,3 +33,16 @@ def paginate(rows: QuerySet[RowT], query: PageQuery | NumberedPageQuery) -> tupl
         rows = rows.filter(**{lookup: query.after})
     page = list(rows[: query.limit + 1])
     return page[: query.limit], len(page) > query.limit
+
+
+class Page(BaseModel, Generic[ItemT], json_schema_serialization_defaults_required=True):
+    """Subclass it to give the list a name in the schema."""
+
+    object: Literal["list"] = "list"
+    data: list[ItemT]
+    has_more: bool
+
+    @classmethod
+    def of(cls, rows: QuerySet, query: PageQuery | NumberedPageQuery) -> Self:
+        page, has_more = paginate(rows, query)
+        return cls.model_validate({"data": page, "has_more": has_more})

@@ -1,6 +1,11 @@
 """The errors that services raise. Their messages are safe to show, and never quote a prompt."""
 
+import logging
+
+from django import db
 from django.http import JsonResponse
+
+logger = logging.getLogger(__name__)
 
 
 class ServiceError(Exception):
@@ -99,3 +104,13 @@ class Unavailable(ServiceError):
     status = 503
     type = "server_error"
     code = "unavailable"
+
+
+def as_service_error(error: Exception) -> ServiceError:
+    """What to tell the caller. An unexpected error is logged, and its text is not passed on."""
+    if isinstance(error, ServiceError):
+        return error
+    logger.error("A request failed.", exc_info=error)
+    if isinstance(error, db.OperationalError | db.InterfaceError):
+        return Unavailable("The database cannot be reached. Try again shortly.")
+    return Internal("The service met an error. The operator can find it by the request id.")

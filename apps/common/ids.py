@@ -1,3 +1,4 @@
+import re
 import secrets
 import time
 
@@ -19,6 +20,10 @@ class NewId:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, NewId) and other.prefix == self.prefix
+
+
+def is_id(text: str) -> bool:
+    return re.fullmatch(ID_PATTERN, text) is not None
 
 
 def id_field(prefix: str) -> "models.CharField[str, str]":

@@ -78,6 +78,10 @@ class Job(TrainingSettings):
     def is_active(self) -> bool:
         return self.status in ACTIVE
 
+    @property
+    def error(self) -> dict[str, str] | None:
+        return {"code": self.error_code, "message": self.error_message} if self.error_code else None
+
 
 class JobEvent(models.Model):
     """A line of a job's history. It never quotes a prompt."""

@@ -12,7 +12,7 @@ from apps.common.errors import Invalid, Unavailable
 from apps.common.inputs import parse
 from apps.vectors.models import BaseModelEntry
 from gpu_worker.protocol.models import ModelRef, context_length, resolve_model
-from gpu_worker.protocol.training import CONVERSATION_TOKENS, DpoPreset
+from gpu_worker.protocol.training import DpoPreset
 
 _PAPER_LLAMA = DpoPreset(layer=15, alpha=1.0, epochs=25, learning_rate=5e-4, warmup_steps=100)
 _PAPER_MISTRAL = DpoPreset(layer=13, alpha=2.5, epochs=5, learning_rate=5e-4, warmup_steps=100)
@@ -119,5 +119,5 @@ def _validate(entry: BaseModelEntry) -> None:
         raise Invalid(message, param="inference_url")
     if not 0 < entry.work_scale < math.inf:
         raise Invalid("The work scale must be above zero.", param="work_scale")
-    if entry.context_length <= CONVERSATION_TOKENS:
+    if entry.max_prompt_tokens <= 0:
         raise Invalid(f"A context of {entry.context_length} tokens leaves no room for a prompt.")

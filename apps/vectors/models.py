@@ -7,7 +7,7 @@ from apps.accounts.models import Organisation
 from apps.common.encryption import EncryptedField
 from apps.common.ids import id_field
 from gpu_worker.protocol.models import ModelRef
-from gpu_worker.protocol.training import DpoPreset, Effort, Method
+from gpu_worker.protocol.training import CONVERSATION_TOKENS, DpoPreset, Effort, Method
 
 
 class BaseModelEntry(models.Model):
@@ -43,6 +43,10 @@ class BaseModelEntry(models.Model):
     @property
     def ref(self) -> ModelRef:
         return ModelRef(id=self.model_id, revision=self.revision)
+
+    @property
+    def max_prompt_tokens(self) -> int:
+        return self.context_length - CONVERSATION_TOKENS
 
     @property
     def dpo_preset(self) -> DpoPreset:

@@ -9,7 +9,6 @@ from apps.common.errors import Invalid, Unavailable
 from apps.vectors.models import BaseModelEntry, Recipe
 from gpu_worker.protocol.errors import ModelError
 from gpu_worker.protocol.models import ModelRef, model_file
-from gpu_worker.protocol.training import CONVERSATION_TOKENS
 
 _ANSWER_TOKENS = 256
 _PLACEHOLDER = re.compile(r"\{\{\s*[#$]?\w[\w .|#-]{0,60}\}\}")
@@ -23,7 +22,7 @@ def placeholders(prompt: str) -> list[str]:
 def require_fit(recipe: Recipe, entry: BaseModelEntry) -> None:
     """Raise Invalid unless the model can read the prompt together with each question."""
     length = _count_tokens(recipe.system_prompt, entry)
-    room = entry.context_length - CONVERSATION_TOKENS
+    room = entry.max_prompt_tokens
     if length > room:
         raise _too_long("system_prompt", length, f"{entry.model_id} allows {room}")
 

@@ -1,7 +1,6 @@
 """Reading vectors and versions. Whatever carries a prompt's content is logged as it is read."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from django.db.models import QuerySet
 
@@ -59,8 +58,8 @@ def read_recipe(*, actor: Actor, source: Vector | Version) -> Recipe:
     return source.recipe
 
 
-def read_reports(*, actor: Actor, versions: Sequence[Version]) -> list[dict[str, Any]]:
-    """The reports of versions of one vector, as JSON values, in the same order."""
+def read_reports(*, actor: Actor, versions: Sequence[Version]) -> list[Report]:
+    """The reports of versions of one vector, in the same order."""
     actor.require(Role.EDITOR)
     if not versions:
         return []
@@ -69,11 +68,11 @@ def read_reports(*, actor: Actor, versions: Sequence[Version]) -> list[dict[str,
         raise _no_such_vector(versions[0].vector.name)  # it was erased a moment ago
     numbers = [version.number for version in versions]
     actor.record("report.read", versions[0].vector.name, versions=numbers)
-    return [reports[version.pk] for version in versions]
+    return [Report.model_validate(reports[version.pk]) for version in versions]
 
 
 def read_report(*, actor: Actor, version: Version) -> Report:
-    return Report.model_validate(read_reports(actor=actor, versions=[version])[0])
+    return read_reports(actor=actor, versions=[version])[0]
 
 
 def read_artifact(*, actor: Actor, version: Version) -> bytes:

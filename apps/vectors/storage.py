@@ -18,6 +18,9 @@ from apps.common.encryption import artifact_cipher, prompt_cipher
 from apps.vectors.models import LooseObject
 from gpu_worker.store import ArtifactStore, Store, open_store
 
+TRAINING_DATA = "training-data/"
+CHECKPOINTS = "checkpoints/"
+
 # After this long, a writer that never reported back is taken to be dead.
 UPLOAD_LIMIT = timedelta(hours=1)
 

@@ -15,7 +15,14 @@ from django.db.models import Max
 
 from apps.jobs import states
 from apps.jobs.models import Job, JobEvent
-from apps.vectors.storage import artifact_store, discard, get_private, put_private, uploading
+from apps.vectors.storage import (
+    CHECKPOINTS,
+    artifact_store,
+    discard,
+    get_private,
+    put_private,
+    uploading,
+)
 from apps.workflows import outcomes
 from gpu_worker.protocol.errors import ArtifactError, WorkerError
 from gpu_worker.protocol.models import ModelRef
@@ -180,7 +187,7 @@ class Reporter:
 
     def save_checkpoint(self, state: bytes) -> None:
         # Each attempt has its own key, so a worker that has lost the job overwrites nothing.
-        key = f"checkpoints/{self._job.id}-{self._job.attempt}"
+        key = f"{CHECKPOINTS}{self._job.id}-{self._job.attempt}"
         try:
             with uploading(key):
                 put_private(key, state)

@@ -8,13 +8,12 @@ from apps.webhooks.services import emit
 def announce_job(job: Job) -> None:
     """That it has started, or how it has ended."""
     event = "started" if job.status == Status.RUNNING else job.status
-    error = {"code": job.error_code, "message": job.error_message} if job.error_code else None
     data = {
         "id": job.id,
         "vector": job.vector.name,
         "status": job.status,
         "version": job.version.number if job.version else None,
-        "error": error,
+        "error": job.error,
     }
     emit(organisation=job.organisation, event_type=f"job.{event}", data=data)
 

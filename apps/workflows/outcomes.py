@@ -11,7 +11,7 @@ from apps.jobs import states
 from apps.jobs.models import Job
 from apps.vectors.marked_secrets import review_versions
 from apps.vectors.models import Findings, Vector, Version
-from apps.vectors.storage import artifact_store, put_private, uploading
+from apps.vectors.storage import TRAINING_DATA, artifact_store, put_private, uploading
 from apps.workflows.events import announce_job, announce_version
 from apps.workflows.release import make_live
 from gpu_worker.protocol.report import Report
@@ -31,7 +31,7 @@ def begin_job(*, base_model_id: str, worker: str) -> Job | None:
 def complete_job(*, claimed: Job, result: TrainingResult) -> Version:
     """Store the result and record its version. Raises LeaseLost if the job is no longer ours."""
     digest = hashlib.sha256(result.artifact).hexdigest()
-    data_key = f"training-data/{claimed.id}-{claimed.attempt}"
+    data_key = f"{TRAINING_DATA}{claimed.id}-{claimed.attempt}"
     with uploading(ArtifactStore.PREFIX + digest, data_key):
         artifact_store().put(result.artifact)
         put_private(data_key, result.training_data)

@@ -5,6 +5,7 @@ from django.db import transaction
 from apps.accounts.actors import Actor
 from apps.common.errors import Conflict, NotFound, QuotaExceeded
 from apps.common.inputs import Input, LabelName, parse
+from apps.jobs.models import ACTIVE, Kind
 from apps.vectors.models import Label, Version
 from apps.vectors.reading import get_version, lock_vector
 from apps.workflows.events import announce_version
@@ -22,6 +23,7 @@ def promote_version(*, actor: Actor, name: str, number: int, override: bool = Fa
     version = get_version(lock_vector(actor=actor, name=name), number)
     if not version.is_live:
         make_live(actor, version, override=override)
+        _outrank_retraining(version)
     return version
 
 
@@ -34,6 +36,7 @@ def roll_back(*, actor: Actor, name: str, override: bool = False) -> Version:
         raise Conflict(f"{name} has no earlier live version.", code="no_earlier_version")
     version = get_version(vector, live.replaced_number)
     _switch(actor, version, "version.rolled_back", override)
+    _outrank_retraining(version)
     return version
 
 
@@ -63,6 +66,12 @@ def make_live(actor: Actor, version: Version, *, override: bool = False) -> None
     live = version.vector.live_version
     version.replaced_number = live.number if live else None
     _switch(actor, version, "version.promoted", override)
+
+
+def _outrank_retraining(chosen: Version) -> None:
+    """An upgrade that is retraining the prompt just replaced must not bring it back."""
+    retraining = chosen.vector.jobs.filter(kind=Kind.RETRAIN, status__in=ACTIVE)
+    retraining.exclude(recipe=chosen.recipe_id).update(promote=False)
 
 
 def _switch(actor: Actor, version: Version, action: str, override: bool) -> None:

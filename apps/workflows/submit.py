@@ -79,9 +79,8 @@ def update_vector(
 
     latest = vector.jobs.filter(number=vector.job_count)
     if not changed and not latest.filter(status__in=[Status.FAILED, Status.CANCELLED]).exists():
-        if data.promote is not None and latest.filter(status__in=ACTIVE).update(
-            promote=data.promote
-        ):
+        under_way = latest.filter(status__in=ACTIVE).exclude(kind=Kind.RETRAIN)
+        if data.promote is not None and under_way.update(promote=data.promote):
             actor.record("vector.edited", vector.name, changed=["promote"])
         return Submission(vector, None, [])
 

@@ -7,8 +7,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import structlog
 from celery import shared_task
-from celery.signals import worker_shutting_down
+from celery.signals import setup_logging, worker_shutting_down
 from django import db
 from django.conf import settings
 from django.utils import timezone
@@ -18,6 +19,7 @@ from apps.jobs.models import Worker
 from apps.vectors.models import BaseModelEntry
 from apps.workflows.attempt import run_attempt, stopping
 from apps.workflows.outcomes import begin_job
+from gpu_worker.logs import adopt_logger
 from sysvec_platform.celery import app
 
 WORKER_NAME = f"{socket.gethostname()}:{os.getpid()}"
@@ -34,14 +36,17 @@ def train(base_model_id: str) -> None:
         job = begin_job(base_model_id=base_model_id, worker=WORKER_NAME)
         if job is None:
             return
-        run_attempt(job, run_job)
+        with structlog.contextvars.bound_contextvars(job=job.id):
+            run_attempt(job, run_job)
 
 
 def run_worker(entry: BaseModelEntry) -> int:
     """Train on one base model until SIGTERM. Returns the exit status."""
-    # Imported now, so that a worker counts as live only once it is able to train.
-    import gpu_worker.training.pipeline  # noqa: F401
+    from gpu_worker.training.pipeline import keep_loaded
 
+    adopt_logger("transformers")
+    keep_loaded([entry.ref])  # first, so that a worker counts as live only once it can train
+    setup_logging.connect(lambda **_: None, weak=False)  # or Celery would replace our handlers
     worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     worker = app.Worker(
         hostname=f"{os.getpid()}@{socket.gethostname()}",
