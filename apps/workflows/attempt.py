@@ -39,7 +39,7 @@ from gpu_worker.store import DecryptionError, StoreUnavailable
 
 Train = Callable[[TrainingSpec, JobHooks], TrainingResult]
 
-OUTAGES = (db.OperationalError, db.InterfaceError, StoreUnavailable)
+OUTAGES = (db.OperationalError, db.InterfaceError, db.InternalError, StoreUnavailable)
 
 _PHASES = {
     "loading": "Loading the base model.",

@@ -21,6 +21,8 @@ ARTIFACT_KEYS = split_keys(_required["ARTIFACT_KEYS"])
 WORKER_TOKEN = _required["WORKER_TOKEN"]
 STORE_URL = _required["STORE_URL"]
 
+LEASE_SECONDS = env.float("SYSVEC_LEASE_SECONDS", 60)
+
 # Django
 
 ALLOWED_HOSTS = env.list(
@@ -65,16 +67,20 @@ if DATA_DIR and _required["DATABASE_URL"] == "sqlite://":
 else:
     _database = env.db_url_config(_required["DATABASE_URL"])
     _database["CONN_HEALTH_CHECKS"] = True
-    _database.setdefault("OPTIONS", {})["pool"] = {
-        "min_size": 1,
-        "max_size": env.int("SYSVEC_DATABASE_POOL_SIZE", 10),
-        "timeout": 10,
-    }
+    _database["OPTIONS"] = {
+        "pool": {
+            "min_size": 1,
+            "max_size": env.int("SYSVEC_DATABASE_POOL_SIZE", 10),
+            "timeout": 10,
+        },
+        "connect_timeout": 5,
+        # A process that freezes inside a transaction would hold its job's row for ever.
+        "options": f"-c idle_in_transaction_session_timeout={max(LEASE_SECONDS, 5):.0f}s",
+    } | _database.get("OPTIONS", {})
 DATABASES = {"default": _database}
 
 # Jobs
 
-LEASE_SECONDS = env.float("SYSVEC_LEASE_SECONDS", 60)
 RETRY_SECONDS = env.float("SYSVEC_RETRY_SECONDS", 10)  # doubles with each failed attempt
 MAX_ATTEMPTS = env.int("SYSVEC_MAX_ATTEMPTS", 4)
 STALL_SECONDS = env.float("SYSVEC_STALL_SECONDS", 1800)
