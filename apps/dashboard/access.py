@@ -1,5 +1,6 @@
 """Getting into the dashboard: one-time links, and the organisations that a user may open."""
 
+import re
 from typing import Any
 from urllib.parse import urlencode
 
@@ -73,7 +74,9 @@ def join_link(base_url: str, token: str) -> str:
 
 def redeem_link(token: str) -> User:
     user_id, _, signature = token.partition(".")
-    users = User.objects.filter(is_active=True, pk=user_id if user_id.isdecimal() else 0)
+    if not re.fullmatch("[0-9]{1,18}", user_id):
+        raise NotFound(_USED_LINK)
+    users = User.objects.filter(is_active=True, pk=user_id)
     user = users.first()
     if user is None or not _LinkTokens().check_token(user, signature):
         raise NotFound(_USED_LINK)
@@ -102,7 +105,8 @@ def public_url(request: HttpRequest) -> str:
 def attempted_email(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
     """What the sign-in throttle counts by. Another letter case must not earn more tries."""
     given = credentials or request.POST
-    return (given.get("username") or given.get("email") or "").strip().lower()[:255]
+    email = (given.get("username") or given.get("email") or "")[:255]
+    return User.normalize_username(email).strip().lower()[:255]
 
 
 def _sign_in_link(base_url: str, user: User) -> str:

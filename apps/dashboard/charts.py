@@ -27,9 +27,9 @@ class Chart:
     columns: Sequence[Column] = ()
 
 
-def line_chart(values: Sequence[float]) -> Chart | None:
-    """A curve by step. Long runs are averaged down, so that the page stays small."""
-    finite = [max(value, 0.0) for value in values if math.isfinite(value)]
+def line_chart(losses: Sequence[tuple[int, float]]) -> Chart | None:
+    """A curve of (step, loss). Long runs are averaged down, so that the page stays small."""
+    finite = [max(loss, 0.0) for _, loss in losses if math.isfinite(loss)]
     if len(finite) < 2:
         return None
     size = math.ceil(len(finite) / MAX_LINE_POINTS)
@@ -39,7 +39,7 @@ def line_chart(values: Sequence[float]) -> Chart | None:
         f"{100 * index / (len(means) - 1):.2f},{100 - 100 * mean / top:.2f}"
         for index, mean in enumerate(means)
     )
-    return Chart(_y_labels(top), ["Step 1", f"Step {len(values):,}"], points=points)
+    return Chart(_y_labels(top), [f"Step {losses[end][0]:,}" for end in (0, -1)], points=points)
 
 
 def column_chart(values: dict[str, float]) -> Chart:

@@ -1,12 +1,13 @@
 """What changed between two prompts, line by line and then word by word."""
 
 import re
+import time
 from dataclasses import dataclass
-from difflib import SequenceMatcher
-from typing import Literal
+from difflib import Match, SequenceMatcher
+from typing import Any, Literal
 
-# SequenceMatcher is quadratic on repeated items, so past this many pairs it skips common ones.
-_EXACT_PAIRS = 250_000
+_SECONDS = 0.5
+_MAX_PAIRS = 20_000**2
 _PIECE = re.compile(r"\w+\s*|\W\s*")
 
 
@@ -26,22 +27,36 @@ def diff(old: str, new: str) -> list[Line]:
     """Empty if the texts are equal. A run of changed lines is one removed and one added block."""
     if old == new:
         return []
-    before, after = old.split("\n"), new.split("\n")
+    deadline = time.monotonic() + _SECONDS
     lines = []
-    for tag, old_part, new_part in _aligned(before, after):
-        if tag == "equal":
-            lines += [Line("same", [Span(text, False)]) for text in old_part]
+    for same, before, after in _aligned(old.split("\n"), new.split("\n"), deadline):
+        if same:
+            lines += [Line("same", [Span(text, False)]) for text in before]
             continue
-        pieces = _aligned(_PIECE.findall("\n".join(old_part)), _PIECE.findall("\n".join(new_part)))
-        if old_part:
-            lines.append(
-                Line("removed", [Span("".join(p), t != "equal") for t, p, _ in pieces if p])
-            )
-        if new_part:
-            lines.append(Line("added", [Span("".join(p), t != "equal") for t, _, p in pieces if p]))
+        parts = _aligned(_pieces(before), _pieces(after), deadline)
+        if before:
+            lines.append(Line("removed", [Span("".join(p), not kept) for kept, p, _ in parts if p]))
+        if after:
+            lines.append(Line("added", [Span("".join(p), not kept) for kept, _, p in parts if p]))
     return lines
 
 
-def _aligned(old: list[str], new: list[str]) -> list[tuple[str, list[str], list[str]]]:
-    matcher = SequenceMatcher(None, old, new, autojunk=len(old) * len(new) > _EXACT_PAIRS)
-    return [(tag, old[a:b], new[c:d]) for tag, a, b, c, d in matcher.get_opcodes()]
+def _pieces(lines: list[str]) -> list[str]:
+    return _PIECE.findall("\n".join(lines))
+
+
+def _aligned(
+    old: list[str], new: list[str], deadline: float
+) -> list[tuple[bool, list[str], list[str]]]:
+    """Each stretch of both lists, and whether it is the same in both."""
+
+    class Matcher(SequenceMatcher):
+        """Matching is cubic at worst. What is too costly to align shows as replaced whole."""
+
+        def find_longest_match(self, *bounds: Any) -> Match:  # type: ignore[override]
+            if time.monotonic() > deadline or len(old) * len(new) > _MAX_PAIRS:
+                return Match(bounds[0], bounds[2], 0)
+            return super().find_longest_match(*bounds)
+
+    opcodes = Matcher(None, old, new).get_opcodes()
+    return [(tag == "equal", old[a:b], new[c:d]) for tag, a, b, c, d in opcodes]

@@ -47,7 +47,7 @@ def test_a_diff_holds_both_texts_whole(old, new):
 @quick
 @given(st.lists(st.floats(-1, 1e9) | st.just(math.nan), max_size=20), st.integers(1, 200))
 def test_a_loss_curve_stays_small_and_on_its_canvas(losses, repeats):
-    chart = line_chart(losses * repeats)
+    chart = line_chart(list(enumerate(losses * repeats)))
     assert (chart is None) == (sum(map(math.isfinite, losses)) * repeats < 2)
     if chart:
         points = chart.points.split()

@@ -1,8 +1,9 @@
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django import template
 from django.templatetags.static import static
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.timesince import timesince, timeuntil
@@ -25,6 +26,36 @@ def icon(name: str) -> str:
     )
 
 
+@register.inclusion_tag("dashboard/parts/nav_link.html", takes_context=True)
+def nav_link(context: template.Context, route: str, symbol: str, label: str) -> dict[str, Any]:
+    url = reverse(f"dashboard:{route}", args=[context["org"]])
+    current = context["request"].path.startswith(url)
+    return {"url": url, "current": current, "symbol": symbol, "label": label}
+
+
+@register.simple_tag(takes_context=True)
+def tab(context: template.Context, label: str, route: str, *parts: object) -> str:
+    url = reverse(f"dashboard:{route}", args=[context["org"], *parts])
+    if context["request"].path == url:
+        return format_html('<a href="{}" aria-current="page">{}</a>', url, label)
+    return format_html('<a href="{}">{}</a>', url, label)
+
+
+@register.filter
+def model_name(model_id: str) -> str:
+    return model_id.rstrip("/").rpartition("/")[2]
+
+
+@register.filter
+def listed(value: object) -> object:
+    return ", ".join(map(str, value)) if isinstance(value, list) else value
+
+
+@register.filter
+def from_unix(seconds: int) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
 @register.filter
 def badge(status: str) -> str:
     return format_html('<span class="badge {}">{}</span>', status, title(status))
@@ -36,8 +67,8 @@ def title(name: str) -> str:
 
 
 @register.filter
-def percent(share: float) -> str:
-    return f"{round(share * 100)}%"
+def percent(share: object) -> str:
+    return f"{round(share * 100)}%" if isinstance(share, int | float) else "–"
 
 
 @register.filter
@@ -45,7 +76,9 @@ def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60:,} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+    if minutes:
+        return f"{minutes} min {rest} s" if rest else f"{minutes} min"
+    return f"{rest} s"
 
 
 @register.filter

@@ -11,3 +11,7 @@ def error_page(request: HttpRequest, *, status: int, message: str) -> HttpRespon
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
     message = "The form has expired or came from another site. Go back, reload and try again."
     return error_page(request, status=403, message=message)
+
+
+def not_found(request: HttpRequest) -> HttpResponse:
+    return error_page(request, status=404, message="There is no page at this address.")

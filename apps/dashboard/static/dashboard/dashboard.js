@@ -28,6 +28,9 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
+// Otherwise a reload would send the form again, and make a second key.
+if (document.querySelector("#shown-once")) history.replaceState(null, "", location.href);
+
 // Swaps in fresh copies of the page's data-live parts, and reloads once the page has none left.
 async function poll() {
   const response = document.hidden ? null : await fetch(location.href).catch(() => null);
