@@ -7,7 +7,7 @@ from django.http import HttpResponseBase
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
 from apps.chat import gateway
-from apps.common.errors import Invalid, ServiceError
+from apps.common.errors import Invalid, as_service_error
 from apps.vectors.reading import read_recipe
 from gpu_worker.protocol.chat import Message
 
@@ -23,8 +23,8 @@ async def reply(*, actor: Actor, body: bytes, text_prompt: bool = False) -> Http
         return await gateway.answer(
             await gateway.in_database(lambda: admit(actor=actor, body=body))
         )
-    except ServiceError as error:
-        return error.response()
+    except Exception as error:
+        return as_service_error(error).response()
 
 
 def _admit_with_text_prompt(*, actor: Actor, body: bytes) -> gateway.Admitted:

@@ -5,7 +5,7 @@ from django.views.decorators.csrf import csrf_exempt
 
 from apps.accounts.keys import authenticate_header
 from apps.chat import gateway
-from apps.common.errors import MethodNotAllowed, ServiceError
+from apps.common.errors import MethodNotAllowed, as_service_error
 
 
 @csrf_exempt
@@ -18,5 +18,5 @@ async def completions(request: HttpRequest) -> HttpResponseBase:
 
     try:
         return await gateway.answer(await gateway.in_database(admit))
-    except ServiceError as error:
-        return error.response()
+    except Exception as error:
+        return as_service_error(error).response()

@@ -17,8 +17,8 @@ from sysvec.errors import (
     SysVecError,
     WebhookVerificationError,
 )
+from sysvec.events import verify_webhook
 from sysvec.files import FileError, read_checks, read_prompt, read_questions
-from sysvec.webhooks import verify_webhook
 
 __all__ = [
     "APIConnectionError",

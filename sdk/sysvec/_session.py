@@ -25,6 +25,7 @@ D = TypeVar("D", bound=Data)
 
 PAGE_SIZE = 100
 MAX_RETRY_SECONDS = 60
+_CONNECT_SECONDS = 5
 # After these the service has done nothing, so any request may be sent again.
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 _TURNED_AWAY = (429, 503)
@@ -33,7 +34,14 @@ _TURNED_AWAY = (429, 503)
 class Session(ABC):
     blocks: bool
     http: httpx2.Client | httpx2.AsyncClient
-    max_retries: int
+
+    def __init__(self, *, base_url: str, api_key: str, timeout: float, max_retries: int) -> None:
+        self.max_retries = max_retries
+        self.http = (httpx2.Client if self.blocks else httpx2.AsyncClient)(
+            base_url=_service_url(base_url),
+            headers={"Authorization": f"Bearer {api_key}"},
+            timeout=httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
+        )
 
     async def fetch(self, kind: type[D], method: str, path: str, **options: Any) -> D:
         return self.parse(kind, await self.json(method, path, **options))
@@ -94,7 +102,7 @@ class Session(ABC):
                             raise ServerError(fields["error"], response)
                         yield self.parse(kind, fields)
         finally:
-            await self._close(response)
+            await self._release(response)
         raise APIConnectionError("The stream ended before the answer did.")
 
     async def request(
@@ -131,6 +139,9 @@ class Session(ABC):
             raise APIConnectionError(f"No answer from {self.http.base_url}: {reason}") from error
 
     @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
     async def sleep(self, seconds: float) -> None: ...
 
     @abstractmethod
@@ -143,7 +154,18 @@ class Session(ABC):
     ) -> AsyncGenerator[httpx2.ServerSentEvent, None]: ...
 
     @abstractmethod
-    async def _close(self, response: httpx2.Response) -> None: ...
+    async def _release(self, response: httpx2.Response) -> None: ...
+
+
+def _service_url(text: str) -> httpx2.URL:
+    """OpenAI's clients take the address with /v1 at its end, so both forms are accepted."""
+    try:
+        url = httpx2.URL(text.strip().rstrip("/").removesuffix("/v1"))
+    except httpx2.InvalidURL as error:
+        raise SysVecError(f"The base URL {text!r} is not valid: {error}") from None
+    if url.scheme not in ("http", "https") or not url.host:
+        raise SysVecError(f"The base URL {text!r} must start with http:// or https://.")
+    return url
 
 
 def _is_worth_retrying(response: httpx2.Response, repeatable: bool) -> bool:
@@ -159,8 +181,8 @@ class BlockingSession(Session):
     blocks = True
     http: httpx2.Client
 
-    def __init__(self, http: httpx2.Client, max_retries: int) -> None:
-        self.http, self.max_retries = http, max_retries
+    async def close(self) -> None:
+        self.http.close()
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -177,7 +199,7 @@ class BlockingSession(Session):
         for event in httpx2.EventSource(response):
             yield event
 
-    async def _close(self, response: httpx2.Response) -> None:
+    async def _release(self, response: httpx2.Response) -> None:
         response.close()
 
 
@@ -185,8 +207,8 @@ class AsyncSession(Session):
     blocks = False
     http: httpx2.AsyncClient
 
-    def __init__(self, http: httpx2.AsyncClient, max_retries: int) -> None:
-        self.http, self.max_retries = http, max_retries
+    async def close(self) -> None:
+        await self.http.aclose()
 
     async def sleep(self, seconds: float) -> None:
         await anyio.sleep(seconds)
@@ -203,5 +225,5 @@ class AsyncSession(Session):
         async for event in httpx2.EventSource(response):
             yield event
 
-    async def _close(self, response: httpx2.Response) -> None:
+    async def _release(self, response: httpx2.Response) -> None:
         await response.aclose()

@@ -1,28 +1,17 @@
 """The two clients."""
 
 import os
-from typing import Any, Self
+from typing import ClassVar, Self
 
-import httpx2
-
-from sysvec._modes import Async, Bound, Mode, Sync
-from sysvec._session import AsyncSession, BlockingSession, Session
-from sysvec.chat import Chat
+from sysvec._modes import Async, Bound, Mode, Sync, call
 from sysvec.errors import SysVecError
-from sysvec.jobs import Jobs
-from sysvec.keys import Keys
-from sysvec.models import BaseModels, Models
-from sysvec.organisation import OwnOrganisation
-from sysvec.usage import Usage
-from sysvec.vectors import Vectors
-from sysvec.versions import Versions
-from sysvec.webhooks import Webhooks
 
 DEFAULT_BASE_URL = "http://127.0.0.1:8000"
-_CONNECT_SECONDS = 5
 
 
 class _Client(Bound[Mode]):
+    _blocks: ClassVar[bool]
+
     def __init__(
         self,
         api_key: str | None = None,
@@ -35,11 +24,23 @@ class _Client(Bound[Mode]):
 
         `timeout` is the longest silence to sit through, in seconds.
         """
-        session = self._session = self._connect(
-            max_retries,
-            base_url=_base_url(base_url or os.environ.get("SYSVEC_BASE_URL") or DEFAULT_BASE_URL),
-            headers={"Authorization": _bearer(api_key or os.environ.get("SYSVEC_API_KEY", ""))},
-            timeout=httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
+        # These bring in httpx2 and pydantic, which a program that makes no client can do without.
+        from sysvec._session import AsyncSession, BlockingSession
+        from sysvec.chat import Chat
+        from sysvec.jobs import Jobs
+        from sysvec.keys import Keys
+        from sysvec.models import BaseModels, Models
+        from sysvec.organisation import OwnOrganisation
+        from sysvec.usage import Usage
+        from sysvec.vectors import Vectors
+        from sysvec.versions import Versions
+        from sysvec.webhooks import Webhooks
+
+        session = self._session = (BlockingSession if self._blocks else AsyncSession)(
+            base_url=base_url or os.environ.get("SYSVEC_BASE_URL") or DEFAULT_BASE_URL,
+            api_key=_checked(api_key or os.environ.get("SYSVEC_API_KEY", "")),
+            timeout=timeout,
+            max_retries=max_retries,
         )
         self.vectors: Vectors[Mode] = Vectors(session)
         self.versions: Versions[Mode] = Versions(session)
@@ -52,20 +53,15 @@ class _Client(Bound[Mode]):
         self.webhooks: Webhooks[Mode] = Webhooks(session)
         self.organisation: OwnOrganisation[Mode] = OwnOrganisation(session)
 
-    def _connect(self, max_retries: int, **options: Any) -> Session:
-        raise NotImplementedError
+    @call
+    async def close(self) -> None:
+        await self._session.close()
 
 
 class SysVec(_Client[Sync]):
     """The blocking client. It may be shared between threads."""
 
-    _session: BlockingSession
-
-    def _connect(self, max_retries: int, **options: Any) -> Session:
-        return BlockingSession(httpx2.Client(**options), max_retries)
-
-    def close(self) -> None:
-        self._session.http.close()
+    _blocks = True
 
     def __enter__(self) -> Self:
         return self
@@ -77,13 +73,7 @@ class SysVec(_Client[Sync]):
 class AsyncSysVec(_Client[Async]):
     """The same calls as `SysVec`, awaited. Lists and streams are read with `async for`."""
 
-    _session: AsyncSession
-
-    def _connect(self, max_retries: int, **options: Any) -> Session:
-        return AsyncSession(httpx2.AsyncClient(**options), max_retries)
-
-    async def close(self) -> None:
-        await self._session.http.aclose()
+    _blocks = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -92,21 +82,10 @@ class AsyncSysVec(_Client[Async]):
         await self.close()
 
 
-def _base_url(given: str) -> httpx2.URL:
-    """OpenAI's clients take the address with /v1 at its end, so both forms are accepted."""
-    try:
-        url = httpx2.URL(given.strip().rstrip("/").removesuffix("/v1"))
-    except httpx2.InvalidURL as error:
-        raise SysVecError(f"The base URL {given!r} is not valid: {error}") from None
-    if url.scheme not in ("http", "https") or not url.host:
-        raise SysVecError(f"The base URL {given!r} must start with http:// or https://.")
-    return url
-
-
-def _bearer(given: str) -> str:
-    key = given.strip()
+def _checked(api_key: str) -> str:
+    key = api_key.strip()
     if not key:
         raise SysVecError("No API key. Set SYSVEC_API_KEY, or give the key as an argument.")
     if not (key.isascii() and key.isprintable()):
         raise SysVecError("The API key holds a character that no key has. Copy it again.")
-    return f"Bearer {key}"
+    return key

@@ -1,10 +1,12 @@
 """What the client raises. Catch `SysVecError` for all of it."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
-import httpx2
-
 if TYPE_CHECKING:
+    import httpx2
+
     from sysvec.jobs import Job
 
 
@@ -19,7 +21,7 @@ class APIConnectionError(SysVecError):
 class JobError(SysVecError):
     """A job that was waited for failed, was cancelled, or outlasted the wait."""
 
-    def __init__(self, job: "Job[Any]") -> None:
+    def __init__(self, job: Job[Any]) -> None:
         endings = {"failed": "failed", "cancelled": "was cancelled"}
         state = endings.get(job.status, f"is still {job.status}")
         reason = f" {job.error.message}" if job.error else ""

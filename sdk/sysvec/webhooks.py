@@ -1,15 +1,12 @@
-"""Webhooks: managing endpoints, and verifying what is delivered to them."""
+"""Webhook endpoints and their deliveries."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from datetime import datetime
-from typing import Any
+from collections.abc import AsyncGenerator, Sequence
 
-import standardwebhooks
 from pydantic import Field
 
 from sysvec._modes import Mode, call, iteration
 from sysvec._objects import Data, Resource, given, route
-from sysvec.errors import WebhookVerificationError
+from sysvec.events import Event
 
 
 class Webhook(Data):
@@ -21,14 +18,6 @@ class Webhook(Data):
 
 class CreatedWebhook(Webhook):
     secret: str = Field(repr=False)  # shown only this once
-
-
-class Event(Data):
-    """`type` is, for example, `job.failed` or `version.held`."""
-
-    type: str
-    timestamp: datetime
-    data: dict[str, Any]
 
 
 class DeliveryAttempt(Data):
@@ -81,11 +70,3 @@ class Webhooks(Resource[Mode]):
         """Make one more attempt now."""
         path = route("webhooks", webhook_id, "deliveries", delivery_id, "retry")
         return await self._session.change(Delivery, "POST", path)
-
-
-def verify_webhook(body: bytes | str, headers: Mapping[str, str], secret: str) -> Event:
-    """The event in a delivery. Give it the body exactly as it was received, not parsed."""
-    try:
-        return Event.model_validate(standardwebhooks.Webhook(secret).verify(body, dict(headers)))
-    except standardwebhooks.WebhookVerificationError as error:
-        raise WebhookVerificationError(f"The delivery is not genuine: {error}.") from None

@@ -5,54 +5,99 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
-        ('accounts', '0001_initial'),
+        ("accounts", "0001_initial"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Allowance',
+            name="Allowance",
             fields=[
-                ('holder', models.CharField(max_length=40, primary_key=True, serialize=False)),
-                ('requests', models.FloatField()),
-                ('tokens', models.FloatField()),
-                ('measured_at', models.FloatField()),
-                ('organisation', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='accounts.organisation')),
+                ("holder", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("requests", models.FloatField()),
+                ("tokens", models.FloatField()),
+                ("measured_at", models.FloatField()),
+                (
+                    "organisation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.organisation",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='KeyUsage',
+            name="KeyUsage",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('day', models.DateField()),
-                ('key_id', models.CharField(blank=True, max_length=40)),
-                ('requests', models.BigIntegerField()),
-                ('prompt_tokens', models.BigIntegerField()),
-                ('completion_tokens', models.BigIntegerField()),
-                ('organisation', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='accounts.organisation')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("day", models.DateField()),
+                ("key_id", models.CharField(blank=True, max_length=40)),
+                ("requests", models.BigIntegerField()),
+                ("prompt_tokens", models.BigIntegerField()),
+                ("completion_tokens", models.BigIntegerField()),
+                (
+                    "organisation",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.organisation",
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(fields=('organisation', 'day', 'key_id'), name='one_key_usage')],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("organisation", "day", "key_id"), name="one_key_usage"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
-            name='Usage',
+            name="Usage",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('day', models.DateField()),
-                ('key_id', models.CharField(blank=True, max_length=40)),
-                ('requests', models.BigIntegerField()),
-                ('prompt_tokens', models.BigIntegerField()),
-                ('completion_tokens', models.BigIntegerField()),
-                ('vector_name', models.CharField(max_length=255)),
-                ('organisation', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='accounts.organisation')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("day", models.DateField()),
+                ("key_id", models.CharField(blank=True, max_length=40)),
+                ("requests", models.BigIntegerField()),
+                ("prompt_tokens", models.BigIntegerField()),
+                ("completion_tokens", models.BigIntegerField()),
+                ("vector_name", models.CharField(max_length=255)),
+                (
+                    "organisation",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.organisation",
+                    ),
+                ),
             ],
             options={
-                'indexes': [models.Index(fields=['organisation', 'vector_name', 'day', 'key_id'], name='chat_usage_organis_90601c_idx')],
-                'constraints': [models.UniqueConstraint(fields=('organisation', 'day', 'key_id', 'vector_name'), name='one_usage')],
+                "indexes": [
+                    models.Index(
+                        fields=["organisation", "vector_name", "day", "key_id"],
+                        name="chat_usage_organis_90601c_idx",
+                    )
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("organisation", "day", "key_id", "vector_name"), name="one_usage"
+                    )
+                ],
             },
         ),
     ]

@@ -11,7 +11,7 @@ from sysvec._modes import Sync
 from sysvec.cli.output import AsJson, say, say_json, show, show_list, when
 from sysvec.cli.push import finish
 from sysvec.client import SysVec
-from sysvec.jobs import Job, JobStatus
+from sysvec.jobs import Job, JobEvent, JobStatus
 
 Which = Annotated[str, typer.Argument(help="A job's id, or a vector's name for its latest job.")]
 
@@ -52,7 +52,8 @@ def logs(
     as_json: AsJson = False,
 ) -> None:
     """Print a job's events."""
-    found, events = _find(SysVec(), job), []
+    found = _find(SysVec(), job)
+    events: list[JobEvent] = []
     while True:
         for event in found.events(after=events[-1].id if events else None):
             events.append(event)
