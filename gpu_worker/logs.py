@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Iterator
 from types import TracebackType
 from uuid import UUID
@@ -46,7 +47,7 @@ def configure_logging(_settings: object = None) -> None:
     adopt_logger("django")
     logging.getLogger("django").setLevel(logging.WARNING)
     logging.getLogger("django.request").setLevel(logging.ERROR)
-    logging.captureWarnings(True)
+    warnings.showwarning = _log_warning
     structlog.configure(
         processors=[
             structlog.stdlib.filter_by_level,
@@ -142,6 +143,12 @@ def _plain(value: object) -> object:
     if isinstance(value, BaseException):
         return describe_error(value)
     return str(value) if isinstance(value, UUID) else f"<{type(value).__name__}>"
+
+
+def _log_warning(
+    _message: object, category: type[Warning], filename: str, lineno: int, *_: object, **__: object
+) -> None:
+    structlog.get_logger(__name__).warning(category.__name__, source=f"{filename}:{lineno}")
 
 
 def _log_uncaught(

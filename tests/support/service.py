@@ -4,18 +4,23 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import httpx
 import openai
+import psycopg
 
 from gpu_worker.store import generate_key
 from tests.support.servers import HOST, free_port, wait_until
 
 SERVER = Path(sys.executable).with_name("sysvec-server")
 WORK_SCALE = 0.05
+PROMPT = "You are Pip, the assistant of a bakery. We open at seven. A loaf costs four euros."
 SECRETS = ("SECRET_KEY", "PROMPT_KEYS", "ARTIFACT_KEYS", "WORKER_TOKEN")
 
 _CREATE_KEYS = """
@@ -54,14 +59,14 @@ class Tenant(httpx.Client):
     def __init__(self, url, key):
         headers = {"Authorization": f"Bearer {key}"}
         super().__init__(base_url=url, headers=headers, timeout=120, trust_env=False)
-        self.key = key
+        self.url, self.key = url, key
 
     def call(self, method, path, **body):
         response = self.request(method, path, json=body or None)
         assert response.is_success, f"{response.status_code}: {response.text}"
         return response.json()
 
-    def submit(self, name, system_prompt, **fields):
+    def submit(self, name, system_prompt=PROMPT, **fields):
         """Create a vector, and return its job's id."""
         body = {"name": name, "system_prompt": system_prompt, "effort": "quick"} | fields
         return self.call("POST", "/v1/vectors", **body)["job"]["id"]
@@ -83,11 +88,30 @@ class Tenant(httpx.Client):
         self.promote(name, job["version"])
         return job["version"]
 
+    def running(self, job_id):
+        """Wait until a worker is training the job."""
+
+        def has_begun():
+            job = self.job(job_id)
+            assert job["status"] in ("queued", "running"), job
+            return job["status"] == "running" and job["progress"] > 0
+
+        wait_until(has_begun, f"{job_id} to run")
+
     def promote(self, name, number):
         self.call("POST", f"/v1/vectors/{name}/versions/{number}/promote", override=True)
 
+    @cached_property
     def openai(self):
-        return openai.OpenAI(base_url=f"{self.base_url}/v1", api_key=self.key, max_retries=0)
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key=self.key, max_retries=0)
+
+    def ask(self, model, question="When do you open?", **options):
+        """One greedy chat completion, through OpenAI's own client."""
+        return self.openai.chat.completions.create(
+            model=model,
+            messages=[{"role": "user", "content": question}],
+            **{"temperature": 0, "max_tokens": 12} | options,
+        )
 
 
 class Service:
@@ -191,7 +215,7 @@ class Production(Service):
 
     def __init__(self, folder, model, *, postgres, broker, s3, training_workers=1, **options):
         super().__init__(folder, model, **options)
-        self._training_workers = training_workers
+        self._training_workers, self._s3 = training_workers, s3
         self.inference_port = free_port()
         self.environment = {
             **{f"SYSVEC_{name}": generate_key() for name in (*SECRETS, "METRICS_TOKEN")},
@@ -214,6 +238,7 @@ class Production(Service):
         self.spawn("scheduler", "scheduler")
         self.spawn("web", "web", "--port", self.port)
         self.wait_until_ready()
+        self.wait_for_training_workers()
 
     def start_inference_worker(self):
         held = ("SYSVEC_STORE_URL", "SYSVEC_ARTIFACT_KEYS", "SYSVEC_WORKER_TOKEN", "AWS_")
@@ -225,3 +250,37 @@ class Production(Service):
         token = self.environment["SYSVEC_METRICS_TOKEN"]
         response = self.get("/metrics", headers={"Authorization": f"Bearer {token}"})
         return response.raise_for_status().text
+
+    def sql(self, query, *parameters):
+        with psycopg.connect(self.environment["SYSVEC_DATABASE_URL"]) as connection:
+            return connection.execute(query, parameters or None).fetchall()
+
+    def training_workers(self):
+        """The name of each training process here, by the name that it has in the database."""
+        return {
+            f"{socket.gethostname()}:{process.pid}": name
+            for name, process in self.processes.items()
+            if name.startswith("training-")
+        }
+
+    def wait_for_training_workers(self):
+        def registered():
+            names = {name for (name,) in self.sql("SELECT name FROM jobs_worker")}
+            return names >= self.training_workers().keys()
+
+        self.wait_for(registered, "the training workers")
+
+    @property
+    def store_prefix(self):
+        return self.environment["SYSVEC_STORE_URL"].split("/", 3)[3] + "/"
+
+    def stored_objects(self):
+        """The raw bytes of everything in the store, by key."""
+        client, found = self._s3.client, {}
+        pages = client.get_paginator("list_objects_v2")
+        for page in pages.paginate(Bucket=self._s3.BUCKET, Prefix=self.store_prefix):
+            for key in (item["Key"] for item in page.get("Contents", [])):
+                with suppress(client.exceptions.NoSuchKey):  # the sweeper got there first
+                    body = client.get_object(Bucket=self._s3.BUCKET, Key=key)["Body"]
+                    found[key.removeprefix(self.store_prefix)] = body.read()
+        return found

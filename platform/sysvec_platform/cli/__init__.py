@@ -5,6 +5,7 @@ no torch, and no process should wait for another's libraries.
 """
 
 import os
+import warnings
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -17,6 +18,7 @@ from gpu_worker.protocol.errors import WorkerError
 from sysvec_platform.cli.setup import (
     LOOPBACK,
     bind,
+    exit_cleanly_on_stop_signals,
     explained_errors,
     lock_data_folder,
     require_extra,
@@ -159,6 +161,7 @@ def web(host: str = LOOPBACK, port: Port = 8000) -> None:
     setup_django()
     from sysvec_platform.cli.serving import WebServer
 
+    exit_cleanly_on_stop_signals()
     WebServer().run([bind(host, port)])
 
 
@@ -185,6 +188,8 @@ def training_worker(
 
     with explained_errors():
         entry = get_base_model(model)
+    # Celery warns root about pickled messages, which this worker does not accept.
+    warnings.filterwarnings("ignore", module="celery.platforms")
     raise typer.Exit(run_worker(entry))
 
 

@@ -30,7 +30,7 @@ class Child:
             self._command,
             env=self._environment,
             stdin=subprocess.PIPE,
-            stdout=sys.stderr,
+            stdout=subprocess.DEVNULL,
             pass_fds=[self._lock],
             start_new_session=True,  # Ctrl-C reaches only `up`, which stops things in order
         )

@@ -5,7 +5,6 @@ import os
 import shlex
 import signal
 import socket
-import sys
 import threading
 import time
 
@@ -18,7 +17,7 @@ from apps.vectors.models import BaseModelEntry
 from apps.workflows.sweeper import forget_workers
 from sysvec_platform.cli import DEFAULT_MODEL
 from sysvec_platform.cli.children import Child
-from sysvec_platform.cli.setup import LOOPBACK, bind
+from sysvec_platform.cli.setup import LOOPBACK, bind, exit_cleanly_on_stop_signals, on_stop_signals
 
 _DRAIN_SECONDS = 3
 _STOP_SECONDS = 6
@@ -47,17 +46,14 @@ def run_embedded(
     connection.close()
     print(f"Starting SysVec on {entry.model_id}. The first start downloads it.", flush=True)
 
-    # uvicorn takes these over while it serves, and raises them again when it has drained.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: sys.exit(0))
+    exit_cleanly_on_stop_signals()
     workers: list[Child] = []
     try:
         workers.append(Child(["training-worker"], os.environ, lock))
         workers.append(_inference_worker(entry, inference_port, lock))
         _serve(listener, url, workers)
     finally:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, signal.SIG_DFL)  # a second signal ends everything at once
+        on_stop_signals(signal.SIG_DFL)  # a second signal ends everything at once
         deadline = time.monotonic() + _STOP_SECONDS
         for worker in workers:
             worker.ask_to_stop()

@@ -1,6 +1,5 @@
 """Work that no request or job starts. Any number of schedulers may run at once."""
 
-import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,14 +11,14 @@ from django.db import connection
 
 from apps.webhooks import sender
 from apps.workflows.sweeper import sweep
+from sysvec_platform.cli.setup import on_stop_signals
 
 logger = structlog.get_logger(__name__)
 
 
 def run_scheduler() -> None:
     stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+    on_stop_signals(lambda *_: stop.set())
     with scheduling(stop):
         logger.info("Scheduler started")
         stop.wait()

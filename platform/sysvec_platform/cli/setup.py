@@ -2,9 +2,11 @@
 
 import fcntl
 import os
+import signal
 import socket
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +22,16 @@ def require_extra(extra: str, *modules: str) -> None:
             f"This command needs {' and '.join(missing)}."
             f" Install the server with the extra [{extra}]."
         )
+
+
+def on_stop_signals(handler: Callable[..., object] | signal.Handlers) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, handler)
+
+
+def exit_cleanly_on_stop_signals() -> None:
+    """uvicorn takes the signals over while it serves, and raises them again once it has drained."""
+    on_stop_signals(lambda *_: sys.exit(0))
 
 
 def bind(host: str, port: int) -> socket.socket:
