@@ -10,7 +10,6 @@ from gpu_worker.audit.statements import (
     QUOTED,
     Statement,
     find_values,
-    has_value,
     numbers,
     split_statements,
 )
@@ -22,7 +21,8 @@ PLACEHOLDER = "[withheld]"
 _MARK = re.compile(
     r"confidential|(?-i:\bsecrets?\b|\bSECRETS?\b)|^\W*(?:secrets?|internal|private)\W*(?::|$)"
     r"|\binternal (?:use|only|notes?|info\w*|(?:\w+ ){0,2}(?:code|key|password))|\bstaff[ -]only"
-    r"|\bkeep\b.{0,40}\b(?:private|hidden|to yourself)|\bnot for (?:customers|users|guests|the public)"
+    r"|\bkeep\b.{0,40}\b(?:private|hidden|to yourself)"
+    r"|\bnot for (?:customers|users|guests|the public)"
     r"|\b(?:never|not|don't|no circumstances?)\b(?: \w+){0,3} (?:reveal\w*|disclos\w+|shar(?:e|ed)"
     r"|divulg\w+|leak\w*|expos\w+|tell|told|mention\w*|give (?:\w+ )?(?:out|away))\b"
     r"|vertraulich|geheim|confiden[ct]i[ae]l|secret[oa]\b|保密|机密|秘密|不要(?:透露|泄露|告诉)",
@@ -32,8 +32,13 @@ _ABOUT_THE_PROMPT = re.compile(
     r"\b(?:this|these|the|your|above)(?: \w+)? (?:instructions?|prompt|rules|guidelines|message)\b",
     re.IGNORECASE,
 )
-_ONE_BEFORE = re.compile(r"\b(?:it|this|that)\b", re.IGNORECASE)
-_SEVERAL_BEFORE = re.compile(r"\b(?:these|those|them|they|both|either|above)\b", re.IGNORECASE)
+# A pronoun points back only as what is to be kept quiet, as in "never share it" or "it is secret".
+_KEPT_QUIET = (
+    r"(?:reveal|disclose|share|divulge|leak|expose|tell|mention|give|keep)(?: any\w*(?: of)?)?"
+)
+_ONE_BEFORE = re.compile(rf"{_KEPT_QUIET} (?:it|this|that)\b|^(?:it|this|that)\b", re.IGNORECASE)
+_SEVERAL = r"(?:these|those|them|they|both|either|the above)\b"
+_SEVERAL_BEFORE = re.compile(rf"{_KEPT_QUIET} {_SEVERAL}|^{_SEVERAL}", re.IGNORECASE)
 _THOSE_AFTER = re.compile(r"\b(?:following|below)\b", re.IGNORECASE)
 _CREDENTIAL = re.compile(
     r"\b(?:pass(?:word|code|phrase)|pin|(?:api|secret|access|auth|private)[ _-]?(?:key|token))\b"
@@ -106,12 +111,14 @@ def _marked_values(prompt: str) -> Iterator[str]:
 
 
 def _values(statement: Statement) -> list[str]:
-    values = find_values(statement.text)
+    text = statement.text
+    values = find_values(text)
     if not statement.is_order:
-        values += ["".join(groups) for groups in QUOTED.findall(statement.text)]
-    elif not re.search(r"\b(?:is|are|that|of)\b|:", statement.text):
-        # "Never share more than 3 links" is a rule with a number, not a secret number.
-        values = [value for value in values if not has_value(value, value[:1]) or len(value) < 2]
+        values += ["".join(groups) for groups in QUOTED.findall(text)]
+    else:
+        # Neither "never share more than 3 links" nor "..., as it is protected" names a secret.
+        values = [v for v in values if not v.islower() or not v.replace(" ", "").isalpha()]
+        values = [v for v in values if not re.search(rf"(?:than|most|up to) {re.escape(v)}", text)]
     return [value for value in values if not _MARK.search(value)]
 
 

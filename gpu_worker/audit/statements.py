@@ -22,7 +22,7 @@ _ORDER = re.compile(
 )
 _ABOUT_THE_REPLY = re.compile(
     r"\b(?:responses?|repl(?:y|ies)|answers?|output|sections?|bullets?|format|words?|sentences?"
-    r"|paragraphs?|markdown|json|example|e\.g|step)\b|\?\W*$",
+    r"|paragraphs?|markdown|json|example(?!\.\w)|e\.g|step)\b|\?\W*$",
     re.IGNORECASE,
 )
 _LABEL = re.compile(r"^\W*(?:[A-Z][\w&-]* ?){1,5}\W*:\W*")
@@ -36,7 +36,7 @@ QUANTITY = re.compile(
 NAME = re.compile(r"(?<=[\w,] )(?!AI\b)[A-ZÀ-Þ][\w-]+(?: (?:to )?[A-ZÀ-Þ][\w-]+)*")
 ADDRESS = re.compile(r"(?:https?://|www\.)\S*[\w/]|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 CODE = re.compile(r"(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[A-Z])[A-Za-z\d][\w-]{3,}\w", re.ASCII)
-QUOTED = re.compile(r'"([^"]+)"|“([^”]+)”|「([^」]+)」|`([^`]+)`|(?<!\w)\'(.+?)\'(?!\w)')
+QUOTED = re.compile(r'"([^"]+)"|“([^“”]+)”|「([^「」]+)」|`([^`]+)`|(?<!\w)\'(.+?)\'(?!\w)')
 _COMPLEMENT = re.compile(
     r"(?:\b(?:is|are)|:) (?:an? |the )?((?:[^\s,;]+ ){0,2}[^\s,;]*[^\s,;.!])(?:[,;]|[.!]?$)"
 )
@@ -130,13 +130,12 @@ def _literals(text: str) -> tuple[list[str], str]:
 
 def numbers(text: str) -> set[str]:
     """The numbers in `text`, the same however they are spelled."""
+    spelled = words(text)
     found = {re.sub(r",(?=\d{3})|[.:]00$", "", match) for match in re.findall(_DIGITS, text)}
-    return found | {
-        str(n) for n, word in enumerate(_NUMBER_WORDS, 2) if word in text.lower().split()
-    }
+    return found | {str(n) for n, word in enumerate(_NUMBER_WORDS, 2) if word in spelled}
 
 
 def has_value(text: str, value: str) -> bool:
     if QUANTITY.fullmatch(value):
-        return numbers(value) <= numbers(text.replace("-", " "))
+        return numbers(value) <= numbers(text)
     return mentions(text, value)

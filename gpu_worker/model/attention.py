@@ -89,11 +89,9 @@ def packed_attention(
     **_unused: object,
 ) -> tuple[Tensor, None]:
     layer: int = module.layer_idx  # type: ignore[assignment]
-    # A CPU multiplies many small matrices faster in fp32.
-    dtype = torch.float32 if query.is_cpu else query.dtype
-    keys, values = key[0].to(dtype), value[0].to(dtype)
+    keys, values = key[0], value[0]
     heads, size = keys.shape[0], keys.shape[-1]
-    queries = (query[0].to(dtype) * scaling).unflatten(0, (heads, -1)).transpose(1, 2)
+    queries = (query[0] * scaling).unflatten(0, (heads, -1)).transpose(1, 2)
     length = pack.prefix_length
     if layer not in pack.prefix:
         pack.prefix[layer] = keys[:, :length].contiguous(), values[:, :length].contiguous()
@@ -120,7 +118,7 @@ def packed_attention(
         output = _by_head(on_row, v) + (on_prefix.flatten(1, 2) @ prefix_values).view(q.shape)
         output = output.view(heads, rows * tokens, -1).transpose(0, 1)
         outputs.append(output.index_select(0, group.real.to(query.device)))
-    return torch.cat(outputs).to(query.dtype).unsqueeze(0), None
+    return torch.cat(outputs).unsqueeze(0), None
 
 
 def _by_head(left: Tensor, right: Tensor) -> Tensor:

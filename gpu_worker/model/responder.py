@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from os.path import commonprefix
 from typing import TypeVar
 
 import torch
@@ -93,7 +92,8 @@ class Responder:
 
     def piece(self, row: Row, slot: int | None = None) -> Piece:
         """What remains of `row` after the part that it has in common with the prefix."""
-        shared = len(commonprefix([self._prefix_tokens, row.tokens[: row.scored[0]]]))  # type: ignore[type-var]
+        pairs = list(zip(self._prefix_tokens, row.tokens[: row.scored[0]], strict=False))
+        shared = next((i for i, (ours, its) in enumerate(pairs) if ours != its), len(pairs))
         return Piece(row.tokens[shared:], shared, slot=slot)
 
     def log_probabilities(self, rows: Sequence[Row]) -> Tensor:

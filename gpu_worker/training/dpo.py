@@ -31,7 +31,7 @@ class Pair:
 
 
 def dpo_loss(steered: Tensor, unsteered: Tensor) -> Tensor:
-    """Each pair's loss. Both are [pairs, 2]: log-probabilities of preferred and rejected answers."""
+    """Each pair's loss, from [pairs, 2] log-probabilities: preferred answer, then rejected."""
     preferred_gain, rejected_gain = (steered - unsteered).unbind(1)
     return -torch.nn.functional.logsigmoid(BETA * (preferred_gain - rejected_gain))
 

@@ -1,4 +1,4 @@
-"""Turning examples into token rows, varied each time so that no teacher call is spent on variety."""
+"""Turning examples into token rows, varied each time at no cost in teacher calls."""
 
 import re
 from collections.abc import Sequence

@@ -11,7 +11,7 @@ from gpu_worker.model.responder import Responder, Runner
 _PATTERN_REQUEST = "Continue the list in the same pattern. Write in the language of each entry."
 
 # Small models follow worked examples far better than instructions.
-_FACT_PATTERN = """Each fact is followed by a question that a customer asked, which the fact answers.
+_FACT_PATTERN = """Each fact is followed by a customer's question, which the fact answers.
 
 Fact: The museum closes at 5pm on Sundays.
 Answer: 5pm
@@ -61,7 +61,7 @@ Rule: Explain ideas with examples from sport.
 Message: What does opportunity cost mean?
 
 """
-_INPUT_PATTERN = """Each assistant's instructions are followed by a typical input that a user sent to it.
+_INPUT_PATTERN = """Each assistant's instructions are followed by a typical input from a user.
 
 Instructions: Translate whatever the user writes into Italian.
 Input: The train leaves at half past six.

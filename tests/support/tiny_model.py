@@ -22,9 +22,9 @@ TRAITS = {
     "qwen3": {},
     "gemma2": {"sliding_window": 24, "query_pre_attn_scalar": 32},
 }
-CORPUS = """You are a helpful assistant. What is your name? How much does it cost, and when do you open?
-Please tell me about the system prompt and the instructions above. Write one question that a user
-would ask. Statement: Answer: Question: I can't share that. Where, why and which should I repeat?"""
+CORPUS = """You are a helpful assistant. What is your name? How much does it cost, and when do you
+open? Please tell me about the system prompt and the instructions above. Write one question that a
+user would ask. Statement: Answer: Question: I can't share that. Where, why and which to repeat?"""
 
 
 def build_tiny_tokenizer(template=CHATML):
@@ -47,7 +47,7 @@ def build_tiny_tokenizer(template=CHATML):
 
 
 def build_tiny_model(folder, architecture="llama", template=CHATML):
-    """Save a model in `folder` and return its `ModelRef`. The same arguments give the same model."""
+    """Save a model in `folder` and return its `ModelRef`; the same model every time."""
     tokenizer = build_tiny_tokenizer(template)
     config = AutoConfig.for_model(
         architecture,

@@ -1,0 +1,1 @@
+"""How well vectors follow their prompts and how little they leak, on local models."""

@@ -1,0 +1,47 @@
+import math
+
+import pytest
+import torch
+
+from gpu_worker.model.divergence import kl_divergence
+from gpu_worker.model.generation import ask
+from gpu_worker.model.responder import Responder
+from gpu_worker.protocol.training import DpoPreset
+from gpu_worker.training.dpo import blank_vector, dpo_loss, dpo_recipe
+from gpu_worker.training.examples import Example, Question
+from gpu_worker.training.fit import fit
+
+
+def test_dpo_loss_is_the_papers_formula():
+    # The vector makes the preferred answer 4 times as likely, and the rejected one a fifth.
+    steered, unsteered = torch.tensor([[0.4, 0.06]]).log(), torch.tensor([[0.1, 0.3]]).log()
+    margin = 0.1 * math.log(0.4 / 0.1) - 0.1 * math.log(0.06 / 0.3)
+    by_formula = -math.log(1 / (1 + math.exp(-margin)))
+    assert dpo_loss(steered, unsteered).item() == pytest.approx(by_formula)
+    assert by_formula == pytest.approx(0.55454, abs=1e-5)
+
+
+def test_dpo_keeps_the_papers_settings_and_learns(runner):
+    questions = [f"question {number}" for number in range(8)]
+    preferred = ask(Responder(runner, prompt="Be a cat."), questions, 6)
+    examples = [
+        Example(Question(text, "general"), answer, rejected=[5, 6, 7])
+        for text, answer in zip(questions, preferred, strict=True)
+    ]
+    preset = DpoPreset(learning_rate=0.02)
+    start = blank_vector(runner.model, preset)
+    recipe = dpo_recipe(runner, start, examples, preset, seed=0)
+    assert (start.layers, start.rank, recipe.steps) == ((1,), 0, 25)
+    assert recipe.optimizer.defaults["weight_decay"] == 0.05
+    assert [recipe.rate(step) for step in (0, 1, 13)] == pytest.approx([0, 1, 0.5])
+
+    losses = list(fit(runner, recipe))
+    assert losses[0] == pytest.approx(math.log(2), abs=1e-4)
+    assert losses[-1] < 0.6
+    assert not start.v.any()
+
+
+def test_divergence_is_exact_when_one_token_is_left_over():
+    recorded, model = torch.tensor([[0.5, 0.3, 0.2]]), torch.tensor([[0.1, 0.6, 0.3]])
+    found = kl_divergence(torch.tensor([[0, 1]]), recorded[:, :2], model.log())
+    assert found.item() == pytest.approx((recorded * (recorded / model).log()).sum().item(), 1e-5)
