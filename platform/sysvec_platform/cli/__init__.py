@@ -18,7 +18,6 @@ from gpu_worker.protocol.errors import WorkerError
 from sysvec_platform.cli.setup import (
     LOOPBACK,
     bind,
-    exit_cleanly_on_stop_signals,
     explained_errors,
     lock_data_folder,
     require_extra,
@@ -161,7 +160,6 @@ def web(host: str = LOOPBACK, port: Port = 8000) -> None:
     setup_django()
     from sysvec_platform.cli.serving import WebServer
 
-    exit_cleanly_on_stop_signals()
     WebServer().run([bind(host, port)])
 
 

@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import socket
+import sys
 import threading
 import time
 
@@ -17,7 +18,7 @@ from apps.vectors.models import BaseModelEntry
 from apps.workflows.sweeper import forget_workers
 from sysvec_platform.cli import DEFAULT_MODEL
 from sysvec_platform.cli.children import Child
-from sysvec_platform.cli.setup import LOOPBACK, bind, exit_cleanly_on_stop_signals, on_stop_signals
+from sysvec_platform.cli.setup import LOOPBACK, bind, on_stop_signals
 
 _DRAIN_SECONDS = 3
 _STOP_SECONDS = 6
@@ -46,7 +47,7 @@ def run_embedded(
     connection.close()
     print(f"Starting SysVec on {entry.model_id}. The first start downloads it.", flush=True)
 
-    exit_cleanly_on_stop_signals()
+    on_stop_signals(lambda *_: sys.exit(0))  # until the web server takes them over
     workers: list[Child] = []
     try:
         workers.append(Child(["training-worker"], os.environ, lock))

@@ -5,6 +5,7 @@ import gc
 import uvicorn
 from django.urls import get_resolver
 
+from sysvec_platform.cli.setup import on_stop_signals
 from sysvec_platform.web import application
 
 DRAIN_SECONDS = 60
@@ -30,3 +31,5 @@ class WebServer(uvicorn.Server):
         get_resolver().url_patterns  # noqa: B018 (imports every view, so no request has to)
         # A full collection over the libraries' objects would pause every stream.
         gc.freeze()
+        # Once drained, uvicorn raises the signal again, which by default is an unclean exit.
+        on_stop_signals(self.handle_exit)

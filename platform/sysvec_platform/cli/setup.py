@@ -4,7 +4,6 @@ import fcntl
 import os
 import signal
 import socket
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,11 +26,6 @@ def require_extra(extra: str, *modules: str) -> None:
 def on_stop_signals(handler: Callable[..., object] | signal.Handlers) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, handler)
-
-
-def exit_cleanly_on_stop_signals() -> None:
-    """uvicorn takes the signals over while it serves, and raises them again once it has drained."""
-    on_stop_signals(lambda *_: sys.exit(0))
 
 
 def bind(host: str, port: int) -> socket.socket:
