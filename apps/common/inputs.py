@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from apps.common.errors import Invalid
 
@@ -10,6 +10,7 @@ NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 _NAME_RULE = "use 1 to 64 letters, digits, dots, hyphens or underscores, a letter or digit first"
 LABEL_PATTERN = r"[A-Za-z][A-Za-z0-9._-]{0,63}"
 _LABEL_RULE = "use 1 to 64 letters, digits, dots, hyphens or underscores, a letter first"
+_MAX_FIELDS = 100
 _LINE = r"^[^\x00-\x1f]*$"
 
 _PATTERN_RULES = {
@@ -31,6 +32,14 @@ Title = Annotated[
 class Input(BaseModel):
     # A misspelt `secrets` must be an error, not a secret left unprotected.
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_fields(cls, fields: object) -> object:
+        # Pydantic would build an error for every unknown field.
+        if isinstance(fields, dict) and len(fields) > _MAX_FIELDS:
+            raise ValueError(f"it has more than {_MAX_FIELDS} fields")
+        return fields
 
 
 InputT = TypeVar("InputT", bound=BaseModel)
