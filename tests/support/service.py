@@ -131,11 +131,14 @@ class Service:
         try:
             self.start()
         except BaseException:
-            self.__exit__()
+            self.close()
             raise
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         for client in self._clients:
             client.close()
         for name in [*self.processes]:
