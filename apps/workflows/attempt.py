@@ -155,7 +155,7 @@ class Reporter:
         self._phase = ""
         self._fraction = 0.0
         self._losses: deque[float] = deque()
-        self._events: deque[JobEvent] = deque()
+        self._events: deque[tuple[str, str]] = deque()
         self._heard_at = self._charged_until = time.monotonic()
         self._lost = False
         self._writing = threading.Lock()
@@ -177,13 +177,13 @@ class Reporter:
         if stopping.is_set():
             raise _Stopping
         if phase != self._phase:
-            self._events.append(JobEvent(job=self._job, type="phase", message=_PHASES[phase]))
+            self._events.append(("phase", _PHASES[phase]))
         if loss is not None and math.isfinite(loss):
             self._losses.append(loss)
         self._phase, self._fraction, self._heard_at = phase, fraction, time.monotonic()
 
     def note(self, message: str) -> None:
-        self._events.append(JobEvent(job=self._job, type="note", message=message))
+        self._events.append(("note", message))
 
     def save_checkpoint(self, state: bytes) -> None:
         # Each attempt has its own key, so a worker that has lost the job overwrites nothing.
@@ -213,7 +213,9 @@ class Reporter:
                 job.progress = max(job.progress, min(self._fraction, 1.0))
                 states.charge(job, vector_name=self._vector_name, seconds=now - self._charged_until)
                 states.renew_lease(job)
-                JobEvent.objects.bulk_create(events)
+                JobEvent.objects.bulk_create(
+                    JobEvent(job=job, type=kind, message=text) for kind, text in events
+                )
                 if losses:
                     job.losses.create(step=self._step + len(losses), loss=fmean(losses))
             self._step += len(losses)

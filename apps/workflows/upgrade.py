@@ -40,13 +40,11 @@ def _retrain(
     if latest.is_active and latest.base_model not in old:
         return "a job on another revision or model is under way."
 
-    # What serves is what moves. The newest edit may be staged, held or rolled back, and must not
-    # go live through an upgrade, unless it was about to anyway.
+    # An edit under way starts again on the new model. Otherwise what serves is what moves: the
+    # newest edit may be staged, held or rolled back, and must not go live through an upgrade.
     live = vector.live_version
-    source = latest if live is None or (latest.is_active and latest.promote) else live
+    source = latest if live is None or latest.is_active else live
     require_fit(source.recipe, target)
-    if latest.is_active and source is not latest:
-        return "a staged edit is training. Run this again when it has ended."
     cancel_active_jobs(vector, code="superseded", message="The base model was upgraded.")
     if vector.base_model in old:
         vector.base_model = target

@@ -103,6 +103,18 @@ def test_an_upgrade_takes_over_a_queued_edit(acme, old, tmp_path):
     )
 
 
+def test_a_staged_edit_moves_first_and_stays_staged(acme, old, tmp_path):
+    finish(acme.create())
+    acme.edit(system_prompt="Staged.", promote=False)
+    new, _ = upgrade(old, tmp_path)
+    staged = finish(Job.objects.get(status="queued"))
+    command("retrain_vectors", old.model_id)
+    live = finish(Job.objects.get(status="queued"))
+
+    assert (staged.base_model, staged.status) == (new, "ready")
+    assert (live.base_model, live.status, live.recipe.system_prompt) == (new, "live", PROMPT)
+
+
 def test_an_upgrade_does_not_undo_a_rollback(acme, old, tmp_path):
     finish(acme.create())
     finish(acme.edit(system_prompt="A mistake."))

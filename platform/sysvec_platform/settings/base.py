@@ -91,7 +91,7 @@ JUDGE_API_KEY = env.str("SYSVEC_JUDGE_API_KEY", "")
 
 CELERY_BROKER_URL = _required["BROKER_URL"]
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any]
-if DATA_DIR and CELERY_BROKER_URL == "folder://":
+if DATA_DIR and CELERY_BROKER_URL == "folder://localhost":
     CELERY_BROKER_TRANSPORT = "sysvec_platform.broker:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": DATA_DIR / "broker", "polling_interval": 0.05}
 else:

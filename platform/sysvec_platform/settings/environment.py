@@ -41,7 +41,7 @@ def _embedded_defaults(folder: Path) -> dict[str, str]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return _stored_secrets(folder / "secrets.json") | {
         "DATABASE_URL": "sqlite://",
-        "BROKER_URL": "folder://",
+        "BROKER_URL": "folder://localhost",
         "STORE_URL": str(folder / "store"),
     }
 
