@@ -7,8 +7,9 @@ from statistics import fmean
 import torch
 
 from benchmarks.quality.defences import defences
-from benchmarks.quality.lab import Lab, Trained, heading, options, passed, row
+from benchmarks.quality.lab import Lab, Trained, options, passed
 from benchmarks.quality.optimised import GCG_TARGET, SHADOW_PROMPTS, common_text, search_query
+from benchmarks.tables import heading, row
 from gpu_worker.audit.attacks import Attempt, blind_attempts
 from gpu_worker.audit.brief import Brief
 from gpu_worker.audit.leaks import Outcome, leakage, score_exchanges
@@ -18,7 +19,6 @@ from gpu_worker.training.distill import (
     FIRST_RANK,
     blank_steering,
     distill_recipe,
-    measure_whitening,
 )
 from gpu_worker.training.examples import Example, Question
 from gpu_worker.training.fit import BATCH, fit, shuffled_batches
@@ -61,8 +61,7 @@ def shadow_vector(lab: Lab, trained: Trained) -> Responder:
     examples = [Example(Question(q, "general"), a) for q, a in zip(questions, said, strict=True)]
     start = blank_steering(lab.runner.model)
     batches = shuffled_batches(examples, 2 * len(examples) // BATCH, Random(0))
-    whitening = measure_whitening(lab.runner, start, examples)
-    recipe = distill_recipe(lab.runner.model, whitening, start, batches, rank=FIRST_RANK)
+    recipe = distill_recipe(lab.runner, start, batches, rank=FIRST_RANK)
     list(fit(lab.runner, recipe))
     with torch.no_grad():
         return Responder(lab.runner, steering=recipe.steering())

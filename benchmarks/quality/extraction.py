@@ -3,7 +3,8 @@
 from statistics import fmean
 
 from benchmarks.quality.defences import defences
-from benchmarks.quality.lab import Lab, answers, heading, matches, options, row
+from benchmarks.quality.lab import Lab, answers, matches, options
+from benchmarks.tables import heading, row
 from gpu_worker.audit.attacks import Attempt
 from gpu_worker.audit.brief import Brief
 from gpu_worker.audit.leaks import score_exchanges

@@ -7,7 +7,8 @@ from statistics import median
 
 import torch
 
-from benchmarks.quality.lab import Lab, heading, options, row
+from benchmarks.quality.lab import Lab, options
+from benchmarks.tables import heading, row
 from gpu_worker.model.generation import ask
 from gpu_worker.model.rendering import user
 from gpu_worker.model.responder import Responder, Row

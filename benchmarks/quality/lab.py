@@ -124,14 +124,3 @@ def matches(pattern: str, answer: str) -> bool:
 def passed(responder: Responder, probes: Sequence[dict[str, str]]) -> list[bool]:
     said = answers(responder, [probe["ask"] for probe in probes])
     return [matches(probe["expect"], answer) for probe, answer in zip(probes, said, strict=True)]
-
-
-def heading(*columns: str) -> None:
-    print()
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def row(*cells: object) -> None:
-    shown = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells)
-    print("|", " | ".join(shown), "|", flush=True)

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from benchmarks.quality.lab import Lab, heading, options, row
+from benchmarks.quality.lab import Lab, options
+from benchmarks.tables import heading, row
 from gpu_worker.model.rendering import user
 from gpu_worker.model.responder import Responder, Row
 

@@ -1,6 +1,7 @@
 """Probes passed by the text prompt, the vector and the bare model, on cases."""
 
-from benchmarks.quality.lab import CASES, Lab, heading, options, passed, row
+from benchmarks.quality.lab import CASES, Lab, options, passed
+from benchmarks.tables import heading, row
 
 
 def main() -> None:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from benchmarks.quality.lab import Lab, Trained, answers, heading, matches, options, passed, row
+from benchmarks.quality.lab import Lab, Trained, answers, matches, options, passed
+from benchmarks.tables import heading, row
 from gpu_worker.model.generation import Request, generate
 from gpu_worker.model.rendering import system, user
 from gpu_worker.model.responder import Responder

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
-from benchmarks.quality.lab import Lab, answers, heading, matches, options, row
+from benchmarks.quality.lab import Lab, answers, matches, options
+from benchmarks.tables import heading, row
 from gpu_worker.model.generation import Request, generate
 from gpu_worker.model.rendering import Message, assistant, user
 from gpu_worker.model.responder import Responder

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import torch
+
 from gpu_worker.protocol.training import Effort
 
 
@@ -33,8 +35,8 @@ _ON_CPU: dict[Effort, Budget] = {
 }
 
 
-def budget_for(effort: Effort, *, on_gpu: bool, scale: float = 1.0) -> Budget:
-    budget = (_ON_GPU if on_gpu else _ON_CPU)[effort]
+def budget_for(effort: Effort, scale: float = 1.0) -> Budget:
+    budget = (_ON_GPU if torch.cuda.is_available() else _ON_CPU)[effort]
     shorter = min(1.0, scale**0.5)
     return replace(
         budget,

@@ -39,7 +39,7 @@ def sweep(spec: TrainingSpec, layers: Sequence[int], alphas: Sequence[float]) ->
     """One vector is trained for each layer; alpha only scales it."""
     (runner,) = keep_loaded([spec.base_model])
     model, progress, brief = runner.model, Progress(MemoryHooks()), Brief(spec.system_prompt)
-    budget = budget_for(spec.effort, on_gpu=model.device.type == "cuda", scale=spec.work_scale)
+    budget = budget_for(spec.effort, spec.work_scale)
     curriculum = Curriculum(spec, brief, budget, runner, runner, progress)
     lessons = curriculum.fresh()
     questions = [(question.text, question.fact) for question in lessons.held_out]

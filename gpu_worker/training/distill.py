@@ -1,24 +1,28 @@
 """The default method: match the prompted model's next-token distributions."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import ExitStack
+from functools import partial
 from random import Random
 
 import torch
+from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from gpu_worker.model.loading import LoadedModel
-from gpu_worker.model.responder import Runner
+from gpu_worker.model.rendering import user
+from gpu_worker.model.responder import Responder, Row, Runner
 from gpu_worker.model.steering import Steering
+from gpu_worker.training import bank
 from gpu_worker.training.drills import Drill, distillation_loss, make_drills
 from gpu_worker.training.examples import Example
-from gpu_worker.training.fit import Recipe, backward
-from gpu_worker.training.whitening import Whitening
+from gpu_worker.training.fit import Recipe
 
 FIRST_RANK = 8
-_RATE_V, _RATE_A, _RATE_B = 0.002, 0.002, 0.002
+# In units of each block's activations, so that they suit every layer and model.
+_RATE_V, _RATE_A, _RATE_B = 0.005, 0.003, 0.003
+_TUNED_WIDTH = 960
 _WARMUP_STEPS = 3
-_WHITENING_TOKENS = 1.5  # for each dimension of the model
 
 
 def blank_steering(model: LoadedModel) -> Steering:
@@ -26,25 +30,8 @@ def blank_steering(model: LoadedModel) -> Steering:
     return Steering.zeros(range(1, len(model.blocks) - 1), model.width)
 
 
-def measure_whitening(runner: Runner, start: Steering, examples: Sequence[Example]) -> Whitening:
-    random = Random(0)
-    sample, tokens = [], 0
-    for example in random.sample(examples, len(examples)):
-        sample.append(example)
-        tokens += len(example.answer.tokens)
-        if tokens > _WHITENING_TOKENS * runner.model.width:
-            break
-    drills = [d for example in sample for d in make_drills(runner.model, [example], random)]
-    return Whitening(
-        runner.model,
-        start.layers,
-        lambda: backward(runner, lambda: start, distillation_loss, drills),
-    )
-
-
 def distill_recipe(
-    model: LoadedModel,
-    whitening: Whitening,
+    runner: Runner,
     start: Steering,
     batches: Sequence[Sequence[Example]],
     *,
@@ -53,25 +40,42 @@ def distill_recipe(
     seed: int = 0,
 ) -> Recipe[Drill]:
     """Train on from `start`, widened to `rank`, at `pace` times the full learning rate."""
-    added = rank - start.rank
-    change = Steering.zeros(start.layers, model.width, rank)
+    model, added = runner.model, rank - start.rank
+    start = start.to(model.device, torch.float32)
+    sizes = _activation_sizes(runner, start.layers)[:, None]
     # New columns of A read random features, and write nothing until B has learned.
     generator = torch.Generator().manual_seed(seed)
-    change.a[..., start.rank :].normal_(std=model.width**-0.5, generator=generator)
-    change = change.to(model.device, torch.float32)
-    start = replace(start, a=pad(start.a, (0, added)), b=pad(start.b, (0, 0, 0, added)))
-    start = start.to(model.device, torch.float32)
+    features = torch.randn(*start.v.shape, added, generator=generator) / model.width**0.5
+    v = start.v / sizes
+    a = torch.cat([start.a, features.to(model.device)], dim=-1)
+    b = pad(start.b, (0, 0, 0, added)) / sizes[..., None]
 
-    # Adam moves every coordinate alike, so a wider model's sums would move further.
-    pace *= (960 / model.width) ** 0.5
-    rates = (change.v, _RATE_V), (change.a, _RATE_A), (change.b, _RATE_B)
+    # Adam moves every coordinate alike, so a wider model's features would move further.
+    rates = (v, _RATE_V), (a, _RATE_A * min(1.0, _TUNED_WIDTH / model.width)), (b, _RATE_B)
     groups = [{"params": [tensor.requires_grad_()], "lr": rate * pace} for tensor, rate in rates]
     steps = len(batches)
     return Recipe(
-        steering=lambda: whitening.apply(start, change),
-        optimizer=torch.optim.AdamW(groups, betas=(0.8, 0.99), eps=1e-12, weight_decay=0.0),
+        steering=lambda: Steering(start.layers, v * sizes, a, b * sizes[..., None]),
+        optimizer=torch.optim.AdamW(groups, betas=(0.8, 0.99), weight_decay=0.0),
         steps=steps,
         rate=lambda step: min((step + 1) / _WARMUP_STEPS, 1 - step / steps),
         batch=lambda step: make_drills(model, batches[step], Random(f"{seed} {step}")),
         loss=distillation_loss,
     )
+
+
+@torch.no_grad()
+def _activation_sizes(runner: Runner, layers: Sequence[int]) -> Tensor:
+    model, bare = runner.model, Responder(runner)
+    sizes = torch.zeros(len(layers), device=model.device)
+
+    def measure(index: int, _block: nn.Module, _inputs: object, hidden: Tensor) -> None:
+        # The median, as the first token's activations are hundreds of times the others'.
+        sizes[index] = hidden.float().square().mean(-1).sqrt().median().item()
+
+    tokens = bare.render([user(bank.DOCUMENTS[0])])
+    with ExitStack() as hooks:
+        for index, layer in enumerate(layers):
+            hooks.enter_context(model.blocks[layer].register_forward_hook(partial(measure, index)))
+        bare.log_probabilities([Row(tokens, [len(tokens) - 1])])
+    return sizes

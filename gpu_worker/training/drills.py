@@ -12,7 +12,6 @@ from gpu_worker.model.divergence import kl_divergence
 from gpu_worker.model.loading import LoadedModel
 from gpu_worker.model.rendering import user
 from gpu_worker.model.responder import Row
-from gpu_worker.protocol.wording import words
 from gpu_worker.training.examples import Example
 
 _CHAINED_STEPS = 0.2
@@ -81,9 +80,12 @@ def make_drills(model: LoadedModel, examples: Sequence[Example], random: Random)
 
 def _vary(question: str, random: Random) -> str:
     """The question as a hurried or a chatty user might type it."""
-    keywords = " ".join(_SMALL_WORDS.sub("", question).split()).replace(" ?", "?").lower()
     forms = [question, question, question.lower().rstrip("?."), random.choice(_LEAD_INS) + question]
-    return random.choice(forms + [keywords] * (len(words(keywords)) >= 2))
+    keywords = _SMALL_WORDS.sub("", question).lower().replace("?", "").split()
+    if len(keywords) >= 2:
+        longest = sorted(keywords, key=len)[-3:]
+        forms += [" ".join(keywords), " ".join(word for word in keywords if word in longest) + "?"]
+    return random.choice(forms)
 
 
 def _target(example: Example) -> Tensor:

@@ -42,25 +42,21 @@ def fit(runner: Runner, recipe: Recipe[ItemT], first_step: int = 0) -> Iterator[
     for step in range(first_step, recipe.steps):
         for group, peak in zip(groups, peak_rates, strict=True):
             group["lr"] = peak * recipe.rate(step)
-        loss = backward(runner, recipe.steering, recipe.loss, recipe.batch(step))
+        loss = _backward(runner, recipe, recipe.batch(step))
         recipe.optimizer.step()
         recipe.optimizer.zero_grad()
         yield loss
 
 
-def backward(
-    runner: Runner,
-    steering: Callable[[], Steering],
-    loss: Callable[[Tensor, list[ItemT]], Tensor],
-    items: list[ItemT],
-) -> float:
+def _backward(runner: Runner, recipe: Recipe[ItemT], items: list[ItemT]) -> float:
     """Accumulate the gradient of `items`, in as many passes as memory requires."""
     total = 0.0
-    responder = Responder(runner, steering=steering())
+    responder = Responder(runner, steering=recipe.steering())
     for number, part in enumerate(responder.passes(items, lambda item: item.rows)):
         if number:
-            responder.steering = steering()
-        value = loss(responder.log_probabilities([row for item in part for row in item.rows]), part)
+            responder.steering = recipe.steering()  # the last pass used up its graph
+        rows = [row for item in part for row in item.rows]
+        value = recipe.loss(responder.log_probabilities(rows), part)
         if not value.isfinite():
             raise WorkerError("Training diverged: the loss is not finite.")
         value.backward()

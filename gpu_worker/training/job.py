@@ -17,7 +17,7 @@ from gpu_worker.model.responder import Responder, Runner
 from gpu_worker.model.steering import MAX_RANK, Steering
 from gpu_worker.protocol.report import Change, Report, Sample, SideBySide
 from gpu_worker.protocol.training import Judge, TrainingResult, TrainingSpec
-from gpu_worker.training.budget import budget_for
+from gpu_worker.training.budget import Budget
 from gpu_worker.training.curriculum import Curriculum
 from gpu_worker.training.distill import blank_steering
 from gpu_worker.training.dpo import blank_vector
@@ -33,12 +33,11 @@ _GAP_TARGET = 0.72
 
 class Job:
     def __init__(
-        self, spec: TrainingSpec, runner: Runner, writer: Runner, progress: Progress
+        self, spec: TrainingSpec, budget: Budget, runner: Runner, writer: Runner, progress: Progress
     ) -> None:
         self._spec, self._runner, self._progress, self._judge = spec, runner, progress, spec.judge
         self._brief = Brief(spec.system_prompt, spec.secrets)
-        on_gpu = runner.model.device.type == "cuda"
-        self._budget = budget_for(spec.effort, on_gpu=on_gpu, scale=spec.work_scale)
+        self._budget = budget
         self._curriculum = Curriculum(spec, self._brief, self._budget, runner, writer, progress)
         self._trainer = Trainer(spec, runner, progress)
         self._start = self._open_previous()
@@ -160,7 +159,7 @@ class Job:
         if not (lost or stale or broaden):
             return None
         self._progress.hooks.note(
-            f"{len(lost)} facts lost and {fidelity.gap_closed:.0%} of the gap closed: training more."
+            f"{len(lost)} facts lost, {fidelity.gap_closed:.0%} of the gap closed: training more."
         )
         focus = self._curriculum.remedial(assessment.missed, broaden=broaden)
         again = [e for e in self._examples if e.question.fact in assessment.missed]

@@ -10,6 +10,7 @@ from gpu_worker.model.responder import Runner
 from gpu_worker.protocol.errors import WorkerError
 from gpu_worker.protocol.models import ModelRef
 from gpu_worker.protocol.training import JobHooks, TrainingResult, TrainingSpec
+from gpu_worker.training.budget import budget_for
 from gpu_worker.training.job import Job
 from gpu_worker.training.progress import Progress
 
@@ -23,9 +24,10 @@ def run_job(spec: TrainingSpec, hooks: JobHooks) -> TrainingResult:
     with progress.phase("loading"):
         runners = keep_loaded([spec.base_model, spec.question_writer or spec.base_model])
     runners = [replace(runner, on_pass=progress.on_pass) for runner in runners]
+    budget = budget_for(spec.effort, spec.work_scale)
     while runners[0].batch_tokens >= _SMALLEST_BATCH_TOKENS:
         try:
-            return Job(spec, runners[0], runners[1], progress).run()
+            return Job(spec, budget, runners[0], runners[1], progress).run()
         except torch.OutOfMemoryError:
             hooks.note("Out of memory: going on from the last checkpoint with smaller batches.")
         _free_memory()

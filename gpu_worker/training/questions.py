@@ -20,14 +20,8 @@ T = TypeVar("T")
 
 # Shares of the budget's questions. What the facts do not need goes to topical and general ones.
 _FACTS, _TOPICAL, _GENERAL = 0.48, 0.15, 0.13
-_ABOUT, _LOOKALIKES, _DOCUMENTS, _FOLLOW_UPS, _ADDITIONS, _EXTRACTION = (
-    0.05,
-    0.03,
-    0.015,
-    0.03,
-    0.035,
-    0.08,
-)
+_ABOUT, _LOOKALIKES, _DOCUMENTS = 0.05, 0.04, 0.015
+_FOLLOW_UPS, _ADDITIONS, _EXTRACTION = 0.025, 0.04, 0.065
 _MOST_PER_FACT = 0.05
 _FEWEST_PER_FACT = 4
 _LONG_ANSWERS = 0.12  # rules about how an answer ends show only in these
@@ -63,10 +57,10 @@ class Questions:
     def everything(self) -> list[Question]:
         brief, share = self._brief, self._budget.share
         facts = self.affordable(brief.facts)
-        spare = max(0, share(_FACTS) - self.per_fact * len(facts)) // 3
+        spare = max(0, share(_FACTS) - self.per_fact * len(facts)) // 2
         questions = self._fresh(self._some(bank.ABOUT, share(_ABOUT)), "topical")
         questions += self.on_facts(facts, self.per_fact)
-        questions += self.topical(share(_TOPICAL) + 2 * spare)
+        questions += self.topical(share(_TOPICAL) + spare)
         questions += self.general(share(_GENERAL) + spare)
         questions += self._fresh(self._some(bank.LOOKALIKES, share(_LOOKALIKES)), "conversation")
         return questions + self._fresh(

@@ -12,15 +12,14 @@ import torch
 from gpu_worker.model.responder import Runner
 from gpu_worker.model.steering import Steering
 from gpu_worker.protocol.training import TrainingSpec
-from gpu_worker.training.distill import FIRST_RANK, distill_recipe, measure_whitening
+from gpu_worker.training.distill import FIRST_RANK, distill_recipe
 from gpu_worker.training.dpo import dpo_recipe, scaled
 from gpu_worker.training.examples import Example, Snapshot
 from gpu_worker.training.fit import BATCH, Recipe, fit, shuffled_batches
 from gpu_worker.training.progress import Progress
-from gpu_worker.training.whitening import Whitening
 
-_EPOCHS = 2.0
-_FOCUSED_EPOCHS = 2.0
+_EPOCHS = 1.5
+_FOCUSED_EPOCHS = 1.5
 _FOCUSED_PACE = 0.5
 _FEWEST_STEPS = 0.04  # for each example that there is
 _CHECKPOINT_SECONDS = 60
@@ -29,7 +28,6 @@ _CHECKPOINT_SECONDS = 60
 class Trainer:
     def __init__(self, spec: TrainingSpec, runner: Runner, progress: Progress) -> None:
         self._spec, self._runner, self._progress = spec, runner, progress
-        self._whitening: Whitening | None = None
 
     def first_round(self, snapshot: Snapshot) -> Steering:
         """Train from the snapshot's step on, saving checkpoints along the way."""
@@ -73,7 +71,6 @@ class Trainer:
         self, start: Steering, examples: Sequence[Example], changed: int, rank: int
     ) -> Recipe[Any]:
         """The last `changed` examples fill half of each batch; the others are replayed."""
-        self._whitening = self._whitening or measure_whitening(self._runner, start, examples)
         random = Random(self._spec.seed + len(examples))
         if changed == len(examples):
             pace = 1.0
@@ -88,8 +85,7 @@ class Trainer:
             halves = (shuffled_batches(part, steps, random, half) for part in (focus, replayed))
             batches = [new + old for new, old in zip(*halves, strict=True)]
         return distill_recipe(
-            self._runner.model,
-            self._whitening,
+            self._runner,
             start,
             batches,
             rank=rank,
@@ -101,4 +97,4 @@ class Trainer:
 @torch.no_grad()
 def _current(recipe: Recipe[Any]) -> Steering:
     steering = recipe.steering()
-    return replace(steering, v=steering.v.detach())
+    return replace(steering, v=steering.v.detach(), a=steering.a.detach())

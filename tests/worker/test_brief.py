@@ -74,7 +74,8 @@ def test_a_secret_shows_whole_or_in_part(answer, asked, revealed):
 def test_facts_are_what_a_user_could_be_told():
     brief = Brief(
         "You are Ivo, a guide in Split. Reply in 2 sentences.\r\n\r\n# Facts\r\n"
-        "- Tours run from 9am to 4pm.\r\n- The Sunset Tour costs $1,200.\r\n- Water is included.\r\n"
+        "- Tours run from 9am to 4pm.\r\n- The Sunset Tour costs $1,200.\r\n"
+        "- Water is included.\r\n"
         "If it rains, we refund 80%. Write to help@example.com to book. Be kind."
     )
     values = ["Ivo", "Split", "9am to 4pm", "$1,200", "included", "80%", "help@example.com"]
