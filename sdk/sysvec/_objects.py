@@ -6,6 +6,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, ConfigDict
 
 from sysvec._modes import Bound, Mode, call, iteration
+from sysvec.errors import SysVecError
 
 if TYPE_CHECKING:
     from sysvec._session import Session
@@ -37,11 +38,11 @@ class Notice(Data):
 
 
 def route(*segments: str | int) -> str:
-    """A path below /v1 in which each segment stays one segment, whatever it holds."""
-    escaped = (quote(str(segment), safe="") for segment in segments)
-    return "/v1/" + "/".join(
-        segment.replace(".", "%2E") if segment in (".", "..") else segment for segment in escaped
-    )
+    """A path below /v1. Servers decode an escaped slash, so a name that holds one is refused."""
+    for text in map(str, segments):
+        if text in ("", ".", "..") or "/" in text:
+            raise SysVecError(f"{text!r} is not a valid name or id.")
+    return "/v1/" + "/".join(quote(str(segment), safe="") for segment in segments)
 
 
 def given(**fields: Any) -> dict[str, Any]:

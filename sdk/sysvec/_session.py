@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import anyio
 import httpx2
+from pydantic import ValidationError
 
 from sysvec._objects import Data, given
 from sysvec.errors import (
@@ -67,7 +68,12 @@ class Session(ABC):
         return await self.json(method, path, json=body, headers=headers)
 
     def parse(self, kind: type[D], fields: Mapping[str, Any]) -> D:
-        return kind.model_validate(fields, context=self)
+        try:
+            return kind.model_validate(fields, context=self)
+        except ValidationError as error:  # whose own text would quote the reply
+            field = ".".join(map(str, error.errors()[0]["loc"]))
+            message = f"The service's {kind.__name__} has an unexpected `{field}`. Upgrade sysvec."
+            raise SysVecError(message) from None
 
     async def json(self, method: str, path: str, **options: Any) -> Any:
         response = await self.request(method, path, **options)

@@ -1,6 +1,7 @@
 """What there is to chat with, and to train on."""
 
 from collections.abc import AsyncGenerator
+from urllib.parse import quote
 
 from sysvec._modes import Mode, call, iteration
 from sysvec._objects import Data, Resource, route
@@ -24,7 +25,8 @@ class Models(Resource[Mode]):
     @call
     async def get(self, model: str) -> Model:
         """Raises NotFoundError unless this key can chat with `model`."""
-        return await self._session.fetch(Model, "GET", route("models", model))
+        path = f"{route('models')}/{quote(model, safe='')}"  # a base model's id holds slashes
+        return await self._session.fetch(Model, "GET", path)
 
     @iteration
     def list(self) -> AsyncGenerator[Model, None]:

@@ -1,0 +1,21 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.service import WORK_SCALE, plain_environment
+
+DEMO = Path(__file__).parents[2] / "examples/demo.py"
+
+
+def test_the_demo_trains_compares_and_cleans_up(tiny_model_folder, tmp_path):
+    result = subprocess.run(
+        [sys.executable, DEMO, f"--model={tiny_model_folder}", f"--work-scale={WORK_SCALE}"],
+        env=plain_environment() | {"TMPDIR": str(tmp_path)},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert result.returncode == 0, result.stderr
+    for shown in ("tea-house@1 is", "Ordinary questions", "Extraction", "Text prompt", "Vector"):
+        assert shown in result.stdout
+    assert not list(tmp_path.glob("sysvec-demo-*"))
