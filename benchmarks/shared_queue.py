@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import typer
 
+from benchmarks.tables import heading, row
 from tests.support.servers import S3, Broker, Postgres
 from tests.support.service import PROMPT, Production
 
@@ -62,7 +63,7 @@ def share_jobs(service: Production, *, jobs: int, tenants: int) -> Outcome:
             (SELECT count(*) FROM vectors_version WHERE vector_id = job.vector_id)
         FROM jobs_job AS job WHERE id = ANY(%s) ORDER BY started_at
     """
-    runs = [Run(*row) for row in service.sql(query, [job_id for _, job_id in sent])]
+    runs = [Run(*fields) for fields in service.sql(query, [job_id for _, job_id in sent])]
     return Outcome(
         lost=jobs - sum(run.status == "succeeded" and run.versions > 0 for run in runs),
         doubled=sum(run.attempts > 1 or run.versions > 1 for run in runs),
@@ -106,14 +107,8 @@ def main(jobs: int = 200, tenants: int = 20) -> None:
     ):
         outcome = share_jobs(service, jobs=jobs, tenants=tenants)
     by_worker = " and ".join(map(str, outcome.jobs_by_worker))
-    print(
-        "| Jobs | Tenants | Lost | Doubled | Most overtakes by one tenant | By worker | Seconds |"
-    )
-    print("|---|---|---|---|---|---|---|")
-    print(
-        f"| {jobs} | {tenants} | {outcome.lost} | {outcome.doubled} | {outcome.overtakes}"
-        f" | {by_worker} | {outcome.seconds:.0f} |"
-    )
+    heading("Jobs", "Tenants", "Lost", "Doubled", "Most overtakes", "By worker", "Seconds")
+    row(jobs, tenants, outcome.lost, outcome.doubled, outcome.overtakes, by_worker, outcome.seconds)
     raise typer.Exit(0 if outcome.holds else 1)
 
 

@@ -11,6 +11,7 @@ import httpx
 import psutil
 import typer
 
+from benchmarks.tables import heading, row
 from sysvec_platform.cli import DEFAULT_MODEL
 from tests.support.servers import HOST, free_port
 from tests.support.service import Embedded
@@ -18,10 +19,10 @@ from tests.support.service import Embedded
 IDLE_SECONDS = 5
 
 
-def row(what: str, action: Callable[[], object]) -> None:
+def timed(what: str, action: Callable[[], object]) -> None:
     started = time.perf_counter()
     action()
-    print(f"| {what} | {time.perf_counter() - started:.2f} s |", flush=True)
+    row(what, f"{time.perf_counter() - started:.2f} s")
 
 
 def idle_cost(service: Embedded) -> None:
@@ -31,7 +32,7 @@ def idle_cost(service: Embedded) -> None:
     time.sleep(IDLE_SECONDS)
     used = sum(sum(process.cpu_times()[:2]) for process in processes) - before
     memory = sum(process.memory_info().rss for process in processes)
-    print(f"| `up`, idle | {used / IDLE_SECONDS:.1%} of a core, {memory / 2**30:.1f} GiB |")
+    row("`up`, idle", f"{used / IDLE_SECONDS:.1%} of a core, {memory / 2**30:.1f} GiB")
 
 
 def each_process_alone(service: Embedded) -> None:
@@ -40,7 +41,7 @@ def each_process_alone(service: Embedded) -> None:
             service.spawn(name, name, *options)
             service.wait_for(started, name)
 
-        row(f"`{name}`", start)
+        timed(f"`{name}`", start)
 
     time_start("web", lambda: service.get("/healthz").is_success, "--port", service.port)
     time_start("scheduler", lambda: "Scheduler started" in service.output("scheduler"))
@@ -59,16 +60,16 @@ def each_process_alone(service: Embedded) -> None:
 
 def main(model: str = DEFAULT_MODEL) -> None:
     """Run it twice if the model has yet to be downloaded."""
-    print("| Until it is ready | Cost |\n|---|---|")
+    heading("Until it is ready", "Cost")
     with tempfile.TemporaryDirectory() as folder:
         service = Embedded(Path(folder), model)
         try:
-            row("`--help`", lambda: service.run("--help"))
-            row("`up`, new folder", service.start)
-            row("`create-key`", service.create_key)
+            timed("`--help`", lambda: service.run("--help"))
+            timed("`up`, new folder", service.start)
+            timed("`create-key`", service.create_key)
             idle_cost(service)
-            row("`up`, to stop", lambda: service.stop("up", signal.SIGTERM))
-            row("`up`, again", service.start)
+            timed("`up`, to stop", lambda: service.stop("up", signal.SIGTERM))
+            timed("`up`, again", service.start)
             service.stop("up")
             each_process_alone(service)
         finally:

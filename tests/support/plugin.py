@@ -73,5 +73,7 @@ def service(tmp_path_factory, tiny_model_folder):
     """One `sysvec-server up` on the tiny model. Tests keep apart by their organisations' names."""
     from tests.support.service import Embedded
 
-    with Embedded(tmp_path_factory.mktemp("service"), tiny_model_folder) as running:
+    folder = tmp_path_factory.mktemp("service")
+    environment = {"SYSVEC_WEBHOOK_ALLOWED_HOSTS": "127.0.0.1"}
+    with Embedded(folder, tiny_model_folder, environment=environment) as running:
         yield running

@@ -89,14 +89,7 @@ class Tenant(httpx.Client):
         return job["version"]
 
     def running(self, job_id):
-        """Wait until a worker is training the job."""
-
-        def has_begun():
-            job = self.job(job_id)
-            assert job["status"] in ("queued", "running"), job
-            return job["status"] == "running" and job["progress"] > 0
-
-        wait_until(has_begun, f"{job_id} to run")
+        wait_until(lambda: self.job(job_id)["status"] == "running", f"{job_id} to run")
 
     def promote(self, name, number):
         self.call("POST", f"/v1/vectors/{name}/versions/{number}/promote", override=True)
@@ -277,11 +270,11 @@ class Production(Service):
     def store_prefix(self):
         return self.environment["SYSVEC_STORE_URL"].split("/", 3)[3] + "/"
 
-    def stored_objects(self):
+    def stored_objects(self, prefix=""):
         """The raw bytes of everything in the store, by key."""
         client, found = self._s3.client, {}
         pages = client.get_paginator("list_objects_v2")
-        for page in pages.paginate(Bucket=self._s3.BUCKET, Prefix=self.store_prefix):
+        for page in pages.paginate(Bucket=self._s3.BUCKET, Prefix=self.store_prefix + prefix):
             for key in (item["Key"] for item in page.get("Contents", [])):
                 with suppress(client.exceptions.NoSuchKey):  # the sweeper got there first
                     body = client.get_object(Bucket=self._s3.BUCKET, Key=key)["Body"]

@@ -17,6 +17,11 @@ def healthy(production):
     production.wait_for_training_workers()
 
 
+def wait_for_checkpoint(production, job_id):
+    query = "SELECT 1 FROM jobs_job WHERE id = %s AND checkpoint_key <> ''"
+    wait_until(lambda: production.sql(query, job_id), "the middle of training")
+
+
 def worker_of(production, job_id):
     [(worker,)] = production.sql("SELECT worker FROM jobs_job WHERE id = %s", job_id)
     return production.training_workers()[worker]
@@ -57,7 +62,7 @@ def assert_store_matches_database(production):
 def test_a_worker_ends_in_the_middle_of_training(production, acme, number):
     name = number.name.lower()
     job_id = acme.submit(name)
-    acme.running(job_id)
+    wait_for_checkpoint(production, job_id)
     victim = worker_of(production, job_id)
 
     code = production.stop(victim, number)
@@ -65,13 +70,14 @@ def test_a_worker_ends_in_the_middle_of_training(production, acme, number):
 
     assert_ended_once(production, acme, name, job_id)
     assert events(production, job_id).count("started") == 2
+    assert "Resuming from a checkpoint" in acme.get(f"/v1/jobs/{job_id}/events").text
     [(failures,)] = production.sql("SELECT failures FROM jobs_job WHERE id = %s", job_id)
     assert (code, failures) == ((0, 0) if number == signal.SIGTERM else (-number, 1))
 
 
 def test_a_paused_worker_wakes_after_its_lease_has_passed(production, acme):
     job_id = acme.submit("paused")
-    acme.running(job_id)
+    wait_for_checkpoint(production, job_id)
     sleeper = worker_of(production, job_id)
 
     production.processes[sleeper].send_signal(signal.SIGSTOP)
@@ -89,7 +95,7 @@ def test_a_paused_worker_wakes_after_its_lease_has_passed(production, acme):
 
 def test_the_broker_is_wiped(production, acme, broker):
     running = acme.submit("before-wipe")
-    acme.running(running)
+    wait_for_checkpoint(production, running)
 
     broker.stop()
     try:
@@ -107,7 +113,7 @@ def test_the_broker_is_wiped(production, acme, broker):
 def test_a_message_is_delivered_twice(production, acme):
     client = redis.Redis.from_url(production.environment["SYSVEC_BROKER_URL"])
     job_id = acme.submit("twice")
-    acme.running(job_id)
+    wait_for_checkpoint(production, job_id)
     # What the transport does when a running task's visibility timeout passes.
     message, _exchange, queue = json.loads(client.hvals("unacked")[0])
 
@@ -144,7 +150,7 @@ def test_s3_stops_during_an_upload(production, acme, s3):
 
 def test_postgres_restarts(production, acme, postgres):
     job_id = acme.submit("no-database")
-    acme.running(job_id)
+    wait_for_checkpoint(production, job_id)
 
     postgres.stop()
     try:

@@ -87,7 +87,7 @@ def test_a_prompt_leaves_no_trace(production, acme, postgres, token_ids):
 
     def watch_store_until_done(job_id):
         def done():
-            objects.update(production.stored_objects())  # a checkpoint is soon deleted
+            objects.update(production.stored_objects("checkpoints/"))  # they are soon deleted
             return acme.job(job_id)["status"] not in ("queued", "running")
 
         wait_until(done, "the job")
@@ -138,5 +138,7 @@ def test_a_prompt_leaves_no_trace(production, acme, postgres, token_ids):
         **production.stored_objects(),
     }
     assert job_id.encode() in places["database"] and b"sysvec.train" in places["broker"]
-    assert {"artifacts", "training-data"} <= {key.partition("/")[0] for key in places}
+    assert {"artifacts", "checkpoints", "training-data"} <= {
+        key.partition("/")[0] for key in places
+    }
     assert found_in(places, token_ids) == []

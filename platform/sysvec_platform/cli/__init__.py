@@ -20,6 +20,7 @@ from sysvec_platform.cli.setup import (
     bind,
     explained_errors,
     lock_data_folder,
+    raise_open_file_limit,
     require_extra,
     setup_django,
 )
@@ -38,7 +39,7 @@ app = typer.Typer(
 
 Data = Annotated[
     Path | None,
-    Option(file_okay=False, help="The embedded service's folder. Omit it in production."),
+    Option(file_okay=False, envvar="SYSVEC_DATA_DIR", help="The embedded service's folder."),
 ]
 Org = Annotated[str, Option(help="The organisation, which is created if needed.")]
 PublicUrl = Annotated[str, Option(envvar="SYSVEC_PUBLIC_URL", help="Where people reach it.")]
@@ -208,6 +209,7 @@ def _delegate(command: Callable[..., None], context: typer.Context) -> None:
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    raise_open_file_limit()
     try:
         app(prog_name="sysvec-server")
     except WorkerError as error:

@@ -8,12 +8,13 @@ import socket
 import sys
 import threading
 import time
+from pathlib import Path
 
 import structlog
 from django.conf import settings
 from django.db import connection
 
-from apps.vectors.catalogue import list_base_models, set_base_model
+from apps.vectors.catalogue import set_base_model
 from apps.vectors.models import BaseModelEntry
 from apps.workflows.sweeper import forget_workers
 from sysvec_platform.cli import DEFAULT_MODEL
@@ -34,15 +35,7 @@ def run_embedded(
     url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
     with bind(LOOPBACK, 0) as probe:
         inference_port = probe.getsockname()[1]
-    last_used = list_base_models().filter(is_default=True).first()
-    entry = set_base_model(
-        model_id=model_id or (last_used.model_id if last_used else DEFAULT_MODEL),
-        inference_url=f"http://{LOOPBACK}:{inference_port}",
-        default=True,
-        work_scale=work_scale,
-    )
-    # Only this model will have workers, so a job for another must be refused, not left waiting.
-    list_base_models().exclude(pk=entry.pk).update(is_current=False)
+    entry = _offer_only(model_id, f"http://{LOOPBACK}:{inference_port}", work_scale)
     forget_workers()
     connection.close()
     print(f"Starting SysVec on {entry.model_id}. The first start downloads it.", flush=True)
@@ -60,6 +53,25 @@ def run_embedded(
             worker.ask_to_stop()
         for worker in workers:
             worker.end(deadline=deadline)
+
+
+def _offer_only(
+    model_id: str | None, inference_url: str, work_scale: float | None
+) -> BaseModelEntry:
+    """Only this model will have workers, so requests for another must be refused, not kept."""
+    entries = BaseModelEntry.objects.order_by("-is_default", "-id")
+    model_id = model_id or entries.values_list("model_id", flat=True).first() or DEFAULT_MODEL
+    # A hub model that was used before keeps its revision, so that its vectors still fit.
+    known = None if Path(model_id).is_dir() else entries.filter(model_id=model_id).first()
+    entry = set_base_model(
+        model_id=model_id,
+        revision=known.revision if known else None,
+        inference_url=inference_url,
+        default=True,
+        work_scale=work_scale,
+    )
+    entries.exclude(pk=entry.pk).update(is_current=False, inference_url=inference_url)
+    return entry
 
 
 def _inference_worker(entry: BaseModelEntry, port: int, lock: int) -> Child:

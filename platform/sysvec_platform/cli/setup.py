@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import resource
 import signal
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +15,7 @@ from pathlib import Path
 LOOPBACK = "127.0.0.1"
 
 _LOCK_WAIT_SECONDS = 5
+_OPEN_FILES = 10_240 if sys.platform == "darwin" else 65_536
 
 
 def require_extra(extra: str, *modules: str) -> None:
@@ -26,6 +29,14 @@ def require_extra(extra: str, *modules: str) -> None:
 def on_stop_signals(handler: Callable[..., object] | signal.Handlers) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, handler)
+
+
+def raise_open_file_limit() -> None:
+    """A stream takes two sockets, and the usual soft limit is 1,024 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def bind(host: str, port: int) -> socket.socket:
