@@ -25,6 +25,7 @@ from sysvec_platform import health, metrics
 Scope = dict[str, Any]
 
 _CLIENT_LEFT = 499
+_UNMATCHED = "unmatched"
 
 logger = structlog.get_logger(__name__)
 
@@ -70,9 +71,10 @@ async def _observe(scope: Scope, receive: asgi.Receive, send: asgi.Send) -> None
 def _route(path: str) -> str:
     """The URL's pattern. The path itself is the caller's text, and may hold a sign-in token."""
     try:
-        return f"/{resolve(path).route}"
+        route = resolve(path).route
     except Resolver404:
-        return "unmatched"
+        return _UNMATCHED
+    return _UNMATCHED if route.startswith("^") else f"/{route}"  # only catch-alls are regexes
 
 
 async def _healthz(_scope: Scope) -> HttpResponse:

@@ -34,10 +34,10 @@ def test_metrics_need_their_token_in_production(production):
 
 
 def test_metrics_count_requests_by_route_and_show_the_queue(production, acme):
-    labels = {"route": "/v1/jobs/<id:job_id>", "method": "GET", "status": "404"}
+    labels = {"route": "/v1/vectors/<name:name>", "method": "GET", "status": "404"}
     before = sum(samples(production, "sysvec_http_requests_total", **labels))
-    for job_id in ("job_1", "job_2"):
-        acme.get(f"/v1/jobs/{job_id}")
+    for name in ("nobody", "no-one"):
+        acme.get(f"/v1/vectors/{name}")
     assert samples(production, "sysvec_http_requests_total", **labels) == [before + 2]
 
     [(succeeded,)] = production.sql("SELECT count(*) FROM jobs_job WHERE status = 'succeeded'")
