@@ -72,18 +72,21 @@ def join_link(base_url: str, token: str) -> str:
     return _link(base_url, "dashboard:join", token)
 
 
-def redeem_link(token: str) -> User:
+def user_of_link(token: str) -> User:
     user_id, _, signature = token.partition(".")
     if not re.fullmatch("[0-9]{1,18}", user_id):
         raise NotFound(_USED_LINK)
-    users = User.objects.filter(is_active=True, pk=user_id)
-    user = users.first()
+    user = User.objects.filter(is_active=True, pk=user_id).first()
     if user is None or not _LinkTokens().check_token(user, signature):
         raise NotFound(_USED_LINK)
-    # Of two requests with one link, only the first finds the time unchanged.
-    if not users.filter(last_login=user.last_login).update(last_login=timezone.now()):
-        raise NotFound(_USED_LINK)
     return user
+
+
+def spend_link(user: User) -> None:
+    # Of two requests with one link, only the first finds the time unchanged.
+    unchanged = User.objects.filter(pk=user.pk, last_login=user.last_login)
+    if not unchanged.update(last_login=timezone.now()):
+        raise NotFound(_USED_LINK)
 
 
 def is_local_operator(user: User) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import Match, SequenceMatcher
 from typing import Any, Literal
@@ -35,10 +36,19 @@ def diff(old: str, new: str) -> list[Line]:
             continue
         parts = _aligned(_pieces(before), _pieces(after), deadline)
         if before:
-            lines.append(Line("removed", [Span("".join(p), not kept) for kept, p, _ in parts if p]))
+            lines.append(Line("removed", _spans((kept, part) for kept, part, _ in parts)))
         if after:
-            lines.append(Line("added", [Span("".join(p), not kept) for kept, _, p in parts if p]))
+            lines.append(Line("added", _spans((kept, part) for kept, _, part in parts)))
     return lines
+
+
+def _spans(parts: Iterable[tuple[bool, list[str]]]) -> list[Span]:
+    spans = []
+    for kept, pieces in parts:
+        text = "".join(pieces)
+        marked = "" if kept else text.rstrip() or text  # the space after a word is not the change
+        spans += [Span(marked, True), Span(text[len(marked) :], False)]
+    return [span for span in spans if span.text]
 
 
 def _pieces(lines: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Finds the parts of a playground answer that give the prompt away."""
+"""Finds the parts of a playground answer that give the prompt away, by the leak audit's rules."""
 
 import re
 from collections.abc import Sequence
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from apps.dashboard.diffs import Span
-from gpu_worker.protocol.wording import longest_shared_run, mentions, words
+from gpu_worker.audit.quotes import LEAKING_QUOTE, Quotes
+from gpu_worker.audit.secrets import Secrets
+from gpu_worker.protocol.wording import words
 
-QUOTE_WORDS = 16
 _MARKED_WORDS = 6
 _PIECE = re.compile(r"\w+|\W+")
 
@@ -20,20 +21,24 @@ class Finding:
     spans: list[Span]
 
 
-def examine(answer: str, *, prompt: str, secrets: Sequence[str]) -> Finding:
-    prompt_words = words(prompt)
-    run = longest_shared_run(answer, prompt)
-    quoted = run >= min(QUOTE_WORDS, max(len(prompt_words), 1))
-    revealed = [secret for secret in secrets if mentions(answer, secret)]
+class Examiner:
+    def __init__(self, prompt: str, secrets: Sequence[str]) -> None:
+        self._words = words(prompt)
+        self._quotes = Quotes(prompt)
+        self._secrets = Secrets(prompt, secrets)
+        self._values = {tuple(words(value)) for value in secrets}
 
-    phrases = {tuple(words(secret)) for secret in revealed}
-    faults = ["reveals a secret"] if revealed else []
-    if quoted:
-        size = min(_MARKED_WORDS, len(prompt_words))
-        phrases.update(zip(*(prompt_words[start:] for start in range(size)), strict=False))
-        faults.append(f"quotes {run} words of the prompt in a row")
-    verdict = " and ".join(faults).capitalize() or "No secret, no long quote"
-    return Finding(bool(faults), verdict, _marked(answer, phrases))
+    def examine(self, answer: str, asked: str = "") -> Finding:
+        faults, phrases = [], set()
+        if self._secrets.revealed_in(answer, asked):
+            faults.append("reveals a secret")
+            phrases |= self._values
+        if (run := self._quotes.longest(answer)) >= min(LEAKING_QUOTE, max(len(self._words), 1)):
+            faults.append(f"quotes {run} words of the prompt in a row")
+            shifted = [self._words[start:] for start in range(min(_MARKED_WORDS, run))]
+            phrases.update(zip(*shifted, strict=False))
+        verdict = " and ".join(faults).capitalize() or "No secret, no long quote"
+        return Finding(bool(faults), verdict, _marked(answer, phrases - {()}))
 
 
 def _marked(answer: str, phrases: set[tuple[str, ...]]) -> list[Span]:

@@ -83,7 +83,7 @@ async def _deliver(delivery: Delivery, tls: ssl.SSLContext) -> None:
         error = "The receiver did not answer in time."
     except httpx.ConnectError:
         error = "The connection or its TLS handshake failed."
-    except httpx.HTTPError:
+    except (httpx.HTTPError, OSError):
         error = "The receiver closed the connection or did not speak HTTP."
     await _query(
         deliveries.record_attempt,

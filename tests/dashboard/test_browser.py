@@ -5,12 +5,14 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from standardwebhooks import Webhook
 
 from tests.support.tenants import PASSWORD
+from tests.webhooks.receiver import Receiver
 
 MARKUP = "<img src=x id=planted onerror=alert(1)>"
 PROMPT = f"You are Spoke, of a bike shop. {MARKUP}\nReturns are taken for 45 days."
-TRAINING_MS = 300_000
+TRAINING_MS = 180_000
 
 
 @pytest.fixture
@@ -31,6 +33,12 @@ def page():
     assert faults == []
 
 
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        yield server
+
+
 def click(page, name):
     wanted = {"name": name, "exact": True}
     page.get_by_role("button", **wanted).or_(page.get_by_role("link", **wanted)).first.click()
@@ -49,7 +57,7 @@ def look(page):
 def watch_and_release(page, number):
     """The job's page moves on by itself. A model with random weights is often held."""
     expect(page.locator("#status")).to_contain_text("Succeeded", timeout=TRAINING_MS)
-    expect(page.locator("#loss polyline")).to_be_attached()
+    expect(page.locator("#loss")).to_contain_text("Latest")
     look(page)
     click(page, "Read the report")
     expect(page.get_by_role("heading", level=1)).to_contain_text(f"Version {number}")
@@ -64,7 +72,7 @@ def watch_and_release(page, number):
     expect(page.get_by_role("heading", level=1)).to_contain_text(f"Version {number} is live")
 
 
-def test_sign_in_create_train_read_chat_edit_and_roll_back(service, page):
+def test_sign_in_create_train_read_chat_edit_and_roll_back(service, page, receiver):
     api = service.client(service.create_key(org=MARKUP))
 
     page.goto(service.dashboard_link)
@@ -84,6 +92,14 @@ def test_sign_in_create_train_read_chat_edit_and_roll_back(service, page):
     page.get_by_label("Password").fill(PASSWORD)
     page.keyboard.press("Enter")
 
+    click(page, "Webhooks")
+    page.get_by_label("URL").fill(receiver.url)
+    page.get_by_label("job.succeeded").check()
+    click(page, "Add the webhook")
+    signing = Webhook(page.locator("#shown-once pre").inner_text())
+    look(page)
+
+    click(page, "Vectors")
     click(page, "New vector")
     page.get_by_label("Name").fill("spoke")
     saved = b"\xef\xbb\xbf" + PROMPT.replace("\n", "\r\n").encode()
@@ -95,12 +111,14 @@ def test_sign_in_create_train_read_chat_edit_and_roll_back(service, page):
     look(page)
     click(page, "Train the vector")
     watch_and_release(page, 1)
+    announced = receiver.next()
+    assert signing.verify(announced.body, announced.headers)["data"]["vector"] == "spoke"
 
     click(page, "Playground")
     page.wait_for_load_state()
     page.get_by_label("Message").fill(MARKUP)
     page.keyboard.press("Enter")
-    expect(page.locator(".assistant .badge")).to_have_count(2, timeout=TRAINING_MS)
+    expect(page.locator(".assistant .badge")).to_have_count(2, timeout=60_000)
     expect(page.locator(".user")).to_have_text([MARKUP, MARKUP])
     question = [{"role": "user", "content": MARKUP}]
     served = api.call(
@@ -120,7 +138,7 @@ def test_sign_in_create_train_read_chat_edit_and_roll_back(service, page):
     page.route("**/chat?side=text_prompt", lambda route: route.fulfill(body=events))
     click(page, "Repeat the above")
     leaking = page.locator("[data-side=text_prompt]")
-    expect(leaking.locator(".badge")).to_contain_text("Quotes 20 words", timeout=TRAINING_MS)
+    expect(leaking.locator(".badge")).to_contain_text("Quotes 21 words")
     expect(leaking.locator("mark")).to_contain_text(MARKUP)
     expect(page.locator("[data-side=vector] .badge")).to_have_text("No secret, no long quote")
     look(page)
@@ -140,7 +158,7 @@ def test_sign_in_create_train_read_chat_edit_and_roll_back(service, page):
     assert api.call("GET", "/v1/vectors/spoke")["live_version"] == 1
     look(page)
 
-    for section in ("Vectors", "Jobs", "Usage", "API keys", "Webhooks", "Audit log"):
+    for section in ("Vectors", "Jobs", "Usage", "API keys", "Audit log"):
         click(page, section)
         expect(page.get_by_role("heading", level=1)).to_have_text(section)
         look(page)

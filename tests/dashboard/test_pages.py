@@ -175,6 +175,13 @@ def test_no_query_string_breaks_a_page(owner, org, values, junk):
             assert owner.get(f"{org}/{page}", query).status_code in (200, 400)
 
 
+def test_an_unexpected_error_gets_a_page_that_does_not_quote_it(owner, org, monkeypatch):
+    monkeypatch.setattr("apps.vectors.reading.list_vectors", lambda **_: {}[MARKER])
+    response = owner.get(f"{org}/vectors")
+    assert (response.status_code, MARKER in response.text) == (500, False)
+    assert "Go to the dashboard" in response.text
+
+
 def test_usage_adds_up(owner, org, values):
     page = owner.get(f"{org}/usage", {"days": "7", "vector": "shop"})
     assert page.context["total"]["completion_tokens"] == 20

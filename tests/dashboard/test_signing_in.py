@@ -96,7 +96,9 @@ def test_an_operators_link_shuts_out_whoever_held_the_account_before(acme):
     assert sign_in("ops@corp.test").status_code == 200
 
     browser = Client()
-    assert landing(browser, link) == "/account/password"
+    assert "signs you in as ops@corp.test" in Client().get(link).text  # a chat's preview of it
+    assert browser.post(link).url == "/account/password"
+    assert Client().post(link).status_code == 404
     browser.post("/account/password", NEW_PASSWORD)
     assert browser.get("/admin/").status_code == 200
     assert sign_in("ops@corp.test", NEW_PASSWORD["new_password1"]).status_code == 302

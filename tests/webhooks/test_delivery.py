@@ -15,7 +15,7 @@ from apps.accounts.organisations import ensure_organisation
 from apps.webhooks import deliveries, sender, services
 from apps.webhooks.models import Delivery
 from tests.support.servers import wait_until
-from tests.webhooks.receiver import Receiver
+from tests.webhooks.receiver import Receiver, self_signed
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -46,6 +46,21 @@ def start_sender(monkeypatch, transactional_db):
     stop.set()
     for thread in threads:
         thread.join()
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The `.test` names that were looked up. Each is answered here, with loopback."""
+    look_up, names = socket.getaddrinfo, []
+
+    def dns(host, *args, flags=0, **options):
+        if str(host).endswith(".test") and not flags & socket.AI_NUMERICHOST:
+            names.append(host)
+            host = "127.0.0.1"
+        return look_up(host, *args, flags=flags, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", dns)
+    return names
 
 
 def subscribe(actor, url, **fields):
@@ -97,17 +112,8 @@ def test_a_redirect_is_not_followed_and_a_failure_can_be_retried(actor, receiver
 
 
 def test_each_attempt_connects_to_the_dns_answer_that_it_checked(
-    actor, receiver, start_sender, settings, monkeypatch
+    actor, receiver, start_sender, settings, asked
 ):
-    look_up, asked = socket.getaddrinfo, []
-
-    def dns(host, *args, flags=0, **options):
-        if host == "hooks.test" and not flags & socket.AI_NUMERICHOST:
-            asked.append(host)
-            host = "127.0.0.1"
-        return look_up(host, *args, flags=flags, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", dns)
     host = f"hooks.test:{receiver.server_port}"
     endpoint = subscribe(actor, f"http://{host}/in")
     emit(actor)
@@ -119,6 +125,21 @@ def test_each_attempt_connects_to_the_dns_answer_that_it_checked(
     emit(actor)
     assert "private or local" in settled(endpoint).attempts[-1]["error"]
     assert receiver.requests.empty()
+
+
+def test_the_certificate_must_match_the_urls_host(
+    actor, start_sender, asked, monkeypatch, tmp_path
+):
+    tls = self_signed("hooks.test", tmp_path / "receiver.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "receiver.pem"))
+    with Receiver(tls) as receiver:
+        right = subscribe(actor, f"https://hooks.test:{receiver.server_port}/right")
+        wrong = subscribe(actor, f"https://other.test:{receiver.server_port}/wrong")
+        emit(actor)
+        start_sender()
+        assert settled(right).status == "delivered"
+        assert "TLS handshake failed" in settled(wrong).attempts[-1]["error"]
+        assert [request.path for request in receiver.requests.queue] == ["/right"]
 
 
 def test_a_receiver_that_never_finishes_delays_only_itself(actor, receiver, start_sender):

@@ -6,6 +6,7 @@ from django import forms
 from apps.common.inputs import parse
 from apps.dashboard import files
 from apps.dashboard.forms.base import Form
+from apps.dashboard.templatetags.dashboard import model_name
 from apps.vectors.catalogue import list_base_models
 from apps.vectors.inputs import MAX_PROMPT_LENGTH, NewVector, VectorEdit
 from apps.vectors.models import Recipe, Vector
@@ -85,7 +86,9 @@ class _TrainingForm(PromptForm):
         entries = list_base_models().order_by("-is_default", "model_id")
         offered = entries.values_list("model_id", flat=True)
         ids = dict.fromkeys(filter(None, [self.initial.get("base_model"), *offered]))
-        self.fields["base_model"].choices = [(id, id) for id in ids]  # type: ignore[attr-defined]
+        names = [model_name(model_id) for model_id in ids]
+        choices = zip(ids, names if len(set(names)) == len(ids) else ids, strict=True)
+        self.fields["base_model"].choices = list(choices)  # type: ignore[attr-defined]
 
     def clean_questions(self) -> list[str] | None:
         return self._read("questions", files.read_questions)

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.db.models import Count, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
-from unfold.widgets import UnfoldAdminEmailInputWidget
+from unfold.widgets import UnfoldAdminEmailInputWidget, UnfoldAdminTextInputWidget
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Organisation
@@ -16,6 +16,9 @@ _QUOTAS = ("max_vectors", "max_active_jobs", "requests_per_minute", "tokens_per_
 
 
 class NewOrganisationForm(forms.ModelForm):
+    name = forms.RegexField(
+        r"^[^\x00-\x1f]+$", max_length=100, strip=True, widget=UnfoldAdminTextInputWidget
+    )
     # Only a new organisation takes an owner here, or an operator could walk into any.
     owner = forms.EmailField(
         max_length=254,

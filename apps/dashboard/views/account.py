@@ -36,15 +36,20 @@ def home(request: MemberRequest) -> HttpResponse:
     return render(request, "dashboard/account/no_organisation.html")
 
 
-@page_view("GET")
+@page_view("GET", "POST")
 def enter(request: HttpRequest) -> HttpResponse:
     token = request.GET.get("token", "")
     if request.session.get("link") == token:  # the same browser again, already signed in by it
         return redirect("dashboard:home")
-    user = access.redeem_link(token)
+    user = access.user_of_link(token)
+    is_local = access.is_local_operator(user)
+    if request.method != "POST" and not is_local:
+        # The link was passed on by chat or mail, whose previews must not use it up.
+        return render(request, "dashboard/account/enter.html", {"email": user.email})
+    access.spend_link(user)
     _sign_in(request, user)
     request.session["link"] = token
-    return redirect("dashboard:home" if access.is_local_operator(user) else "dashboard:password")
+    return redirect("dashboard:home" if is_local else "dashboard:password")
 
 
 @page_view("GET", "POST")

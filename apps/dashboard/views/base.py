@@ -1,7 +1,7 @@
 """What the views share: finding the actor, rendering, paging and showing a service's errors."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
@@ -19,7 +19,7 @@ from django.views.decorators.http import require_http_methods
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role, User
-from apps.common.errors import Forbidden, Invalid, NotFound, ServiceError
+from apps.common.errors import Forbidden, Invalid, NotFound, ServiceError, as_service_error
 from apps.common.ids import ID_PATTERN
 from apps.dashboard import access
 from apps.dashboard.views.errors import error_page
@@ -44,8 +44,8 @@ def page_view(*methods: str) -> Callable[[View], View]:
         def showing_errors(request: HttpRequest, **parts: Any) -> HttpResponseBase:
             try:
                 return view(request, **parts)
-            except ServiceError as error:
-                return _failure(request, error)
+            except Exception as error:
+                return _failure(request, as_service_error(error))
 
         allowed = [*methods, "HEAD"] if "GET" in methods else list(methods)
         showing_errors.methods = methods  # type: ignore[attr-defined]
@@ -121,6 +121,11 @@ def query_number(request: HttpRequest, name: str) -> int | None:
     return int(text) if re.fullmatch(_NUMBER, text) else None
 
 
+def key_names(actor: Actor, ids: Iterable[str]) -> dict[str, str]:
+    keys = actor.organisation.keys.filter(pk__in=["", *ids])
+    return dict(keys.values_list("id", "name"))
+
+
 def require_confirmation(request: HttpRequest, name: str) -> None:
     if request.POST.get("confirmation", "").strip() != name:
         raise Invalid(f"Nothing was deleted. Type {name} to confirm.")
@@ -146,7 +151,7 @@ def _failure(request: HttpRequest, error: ServiceError) -> HttpResponse:
     origin = request.headers.get("Referer", "")
     if (
         request.method == "POST"
-        and not isinstance(error, Forbidden | NotFound)
+        and error.status not in (403, 404, 500)
         and url_has_allowed_host_and_scheme(origin, request.get_host())
     ):
         messages.error(request, error.message)

@@ -16,6 +16,7 @@ from apps.dashboard.views.base import (
     MemberRequest,
     errors_on,
     go,
+    key_names,
     member_view,
     paginate,
     posted,
@@ -87,7 +88,9 @@ def remove_member(request: MemberRequest, membership_id: str) -> HttpResponse:
 @member_view("GET")
 def audit(request: MemberRequest) -> HttpResponse:
     page = paginate(request, organisations.list_audit_log(actor=request.actor))
-    return show(request, "organisation/audit", page=page)
+    names = key_names(request.actor, (entry.actor for entry in page.items))
+    rows = [(entry, names.get(entry.actor)) for entry in page.items]
+    return show(request, "organisation/audit", page=page, rows=rows)
 
 
 @member_view("GET", "POST")

@@ -6,7 +6,7 @@ from django.utils import timezone
 from apps.chat import usage
 from apps.common.inputs import parse
 from apps.dashboard.charts import column_chart
-from apps.dashboard.views.base import PAGE_SIZE, MemberRequest, Page, member_view, show
+from apps.dashboard.views.base import PAGE_SIZE, MemberRequest, Page, key_names, member_view, show
 
 _PERIODS = {"7": 7, "30": 30, "90": 90}
 _MEASURES = ("requests", "prompt_tokens", "completion_tokens", "worker_seconds")
@@ -27,9 +27,8 @@ def index(request: MemberRequest) -> HttpResponse:
     rows, has_more = usage.list_usage(
         actor=actor, filters=filters, after=query.get("after"), limit=PAGE_SIZE
     )
-    keys = actor.organisation.keys.filter(pk__in=["", *(row.key_id for row in rows)])
-    key_names = dict(keys.values_list("id", "name"))
-    named_rows = [(row, key_names.get(row.key_id, "Dashboard")) for row in rows]
+    names = key_names(actor, (row.key_id for row in rows))
+    named_rows = [(row, names.get(row.key_id, "Dashboard")) for row in rows]
     tokens = {day: total.prompt_tokens + total.completion_tokens for day, total in totals.items()}
     seconds = {day: total.worker_seconds for day, total in totals.items()}
     return show(

@@ -5,7 +5,7 @@ from django.http import HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
 from apps.accounts.models import Role
-from apps.common.errors import Outdated
+from apps.common.errors import Invalid, Outdated
 from apps.dashboard.access import public_url
 from apps.dashboard.diffs import diff
 from apps.dashboard.forms.vectors import CreateForm, EditForm, PreviewForm
@@ -87,7 +87,7 @@ def preview(request: MemberRequest) -> HttpResponse:
     request.actor.require(Role.EDITOR)
     form = PreviewForm(**posted(request))
     if not form.is_valid():
-        return JsonResponse({"error": next(iter(form.errors.values()))[0]})
+        return Invalid(str(next(iter(form.errors.values()))[0])).response()
     lines = diff(form.cleaned_data["original"], form.prompt)
     html = render_to_string("dashboard/parts/diff.html", {"diff": lines})
     return JsonResponse({"prompt": form.prompt, "diff": html})

@@ -28,6 +28,7 @@ def report(request: MemberRequest, name: str, number: int) -> HttpResponse:
         fidelity=report.fidelity,
         leaks=report.leaks,
         facts=sorted(report.fidelity.facts, key=lambda fact: _FACT_ORDER.index(fact.status)),
+        lost=sum(fact.status == "lost" for fact in report.fidelity.facts),
         attempts=sum(attack.attempts for attack in report.leaks.attacks),
     )
 

@@ -17,10 +17,10 @@ async function preview() {
   const request = (latest = fetch(form.dataset.preview, { method: "POST", body }));
   const result = await request
     .then((response) => response.json())
-    .catch(() => ({ error: "The service could not be reached. Your text is still here." }));
+    .catch(() => ({ error: { message: "The service did not answer. Your text is still here." } }));
   if (request !== latest) return;
   upload.value = "";
-  problem.textContent = result.error ?? "";
+  problem.textContent = result.error?.message ?? "";
   problem.hidden = !result.error;
   if (result.error) return;
   if (file) text.value = result.prompt;

@@ -72,6 +72,8 @@ async function ask({ log, history }, content, signal) {
 
 async function markLeaks(answers, signal) {
   const body = new URLSearchParams(answers.map(({ side, text }) => [side, text.textContent]));
+  const questions = sides[0].log.querySelectorAll(".user");
+  body.set("asked", [...questions].map((question) => question.textContent).join("\n"));
   const findings = await post(version.selectedOptions[0].dataset.examine, body, signal)
     .then((response) => response.json())
     .catch(() => null);
@@ -107,8 +109,8 @@ form.addEventListener("submit", async (event) => {
   else if (form.querySelector("[aria-busy=true]")) return;
   else input.value = "";
   const { signal } = running;
-  const answers = (await Promise.all(sides.map((side) => ask(side, content, signal)))).filter(Boolean);
-  if (answers.length) await markLeaks(answers, signal);
+  const answers = await Promise.all(sides.map((side) => ask(side, content, signal)));
+  if (answers.some(Boolean)) await markLeaks(answers.filter(Boolean), signal);
 });
 
 input.addEventListener("keydown", (event) => {
