@@ -17,6 +17,7 @@ import django
 import httpx
 import typer
 
+from benchmarks.tables import heading, row
 from tests.support.servers import Postgres
 from tests.support.web_only import WebOnly
 
@@ -128,11 +129,10 @@ def run(service: WebOnly, vectors: int, samples: int) -> bool:
     (few_ms, few_queries), (many_ms, many_queries) = rounds
     jobs, usage = vectors * seed.JOBS_A_VECTOR, vectors * seed.USAGE_DAYS
     print(f"The large size: {vectors:,} vectors, {jobs:,} jobs and {usage:,} usage records.\n")
-    print("| Route | ms, small | ms, large | Queries, small | Queries, large |")
-    print("|---|---|---|---|---|")
+    heading("Route", "ms, small", "ms, large", "Queries, small", "Queries, large")
     for name in sorted(many_ms, key=many_ms.__getitem__, reverse=True):
-        queries = f"{few_queries.get(name, '')} | {many_queries.get(name, '')}"
-        print(f"| `{name}` | {few_ms[name]:.1f} | {many_ms[name]:.1f} | {queries} |")
+        queries = few_queries.get(name, ""), many_queries.get(name, "")
+        row(f"`{name}`", f"{few_ms[name]:.1f}", f"{many_ms[name]:.1f}", *queries)
     return max(many_ms.values()) < TARGET_MS
 
 

@@ -40,7 +40,7 @@ def add_vectors(tenant: Tenant, numbers: range) -> None:
 @transaction.atomic
 def _add_batch(tenant: Tenant, numbers: range) -> None:
     organisation, key = tenant.organisation, tenant.actor.key
-    settings: dict[str, Any] = Vector.objects.values("base_model_id", "method", "effort")[0]
+    settings: dict[str, Any] = dict(Vector.objects.values("base_model_id", "method", "effort")[0])
     vectors = [
         Vector(organisation=organisation, name=f"app-{n}", job_count=JOBS_A_VECTOR, **settings)
         for n in numbers

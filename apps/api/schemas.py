@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import AliasPath, BaseModel, BeforeValidator, Field
 
 from apps.api.paging import Page
 from gpu_worker.protocol.report import HoldReason, Report
@@ -103,7 +103,7 @@ class Version(_Trained):
     hold_reasons: list[HoldReason]
     needs_override: bool = Field(description="It may leak, so releasing it takes `override`.")
     labels: Annotated[list[str], BeforeValidator(lambda rows: [row.name for row in rows.all()])]
-    base_model_revision: Annotated[str, _part("revision")] = Field(validation_alias="base_model")
+    base_model_revision: str = Field(validation_alias=AliasPath("base_model", "revision"))
     artifact_digest: str = Field(description="The artifact's SHA-256.")
     refit: bool
     report: Report | None = None

@@ -26,7 +26,8 @@ class EncryptedField(models.Field):
     empty_strings_allowed = False
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options | {"editable": False})
+        options["editable"] = False
+        super().__init__(**options)
 
     def get_internal_type(self) -> str:
         return "BinaryField"

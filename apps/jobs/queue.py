@@ -93,9 +93,8 @@ def add_estimates(jobs: Iterable[Job]) -> None:
     any_typical = {row[0]: row[-1] for row in durations}
 
     last_turn = max(job.turn for job in active.values())
-    ahead = Job.objects.filter(
-        Q(status=Status.RUNNING) | Q(status=Status.QUEUED, turn__lte=last_turn),
-        base_model__in=models,
+    ahead = Job.objects.filter(status__in=ACTIVE, base_model__in=models).exclude(
+        status=Status.QUEUED, turn__gt=last_turn
     )
     places: Counter[str] = Counter()
     backlog = dict.fromkeys(models, 0.0)

@@ -79,7 +79,7 @@ def _record_version(claimed: Job, report: Report, digest: str, data_key: str) ->
     review_versions(vector)
     version.refresh_from_db(fields=["knows_secret"])
 
-    announce_version(version, version.status)
+    announce_version(version, "version.held" if version.hold_reasons else "version.ready")
     if job.promote and not version.hold_reasons:
         make_live(Actor.system(vector.organisation), version)
     reasons = "".join(f" {reason['message']}" for reason in version.hold_reasons)

@@ -79,7 +79,7 @@ def _switch(actor: Actor, version: Version, action: str, override: bool) -> None
     version.vector.live_version = version
     version.vector.save(update_fields=["live_version", "updated_at"])
     actor.record(action, str(version))
-    announce_version(version, "promoted")
+    announce_version(version, "version.promoted")
 
 
 def _release(actor: Actor, version: Version, override: bool) -> None:

@@ -27,7 +27,8 @@ def required_settings(environ: Mapping[str, str]) -> dict[str, str]:
             values[name] = value
     if missing := [f"SYSVEC_{name}" for name in SECRETS + SERVICES if name not in values]:
         raise ImproperlyConfigured(
-            f"Production mode needs {', '.join(missing)}. For embedded mode, set SYSVEC_DATA_DIR."
+            f"Production mode needs {', '.join(missing)}."
+            " For embedded mode, give --data or set SYSVEC_DATA_DIR."
         )
     _refuse_weak_secrets(values)
     return values
