@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from typing import TypeVar
 
 from asgiref.sync import sync_to_async
-from django.db import DatabaseError, connection, transaction
+from django.db import DatabaseError, connection
 from django.http import HttpResponse, HttpResponseBase
 
 from apps.accounts.actors import Actor
@@ -100,7 +100,7 @@ async def in_database(work: Callable[[], T]) -> T:
 async def _settle(admitted: Admitted, prompt_tokens: int, completion_tokens: int) -> None:
     actor, target = admitted.actor, admitted.target
 
-    @transaction.atomic
+    # No transaction: all of a key's requests share these rows, and would queue for their locks.
     def count() -> None:
         if prompt_tokens:
             usage.record(

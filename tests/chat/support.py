@@ -1,6 +1,6 @@
 from contextlib import aclosing
 
-from asgiref.sync import async_to_sync
+from asgiref.sync import async_to_sync, sync_to_async
 from django.test import AsyncClient
 
 PATH = "/v1/chat/completions"
@@ -22,7 +22,7 @@ def chat(client, *arguments, **fields):
 
 
 @async_to_sync
-async def stream(key, *, hang_up_after=None):
+async def stream(key, *, hang_up_after=None, meanwhile=lambda: None):
     """The response and its events' data, read as Django's ASGI handler reads them."""
     headers = {"Authorization": f"Bearer {key}", "Accept": "text/event-stream"}
     response = await AsyncClient().post(
@@ -32,6 +32,7 @@ async def stream(key, *, hang_up_after=None):
     async with aclosing(aiter(response)) as parts:
         async for part in parts:
             events += [event.removeprefix("data: ") for event in part.decode().split("\n\n")[:-1]]
+            await sync_to_async(meanwhile)()  # in the thread that ran the queries
             if len(events) == hang_up_after:
                 break
     return response, events

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from asgiref.sync import async_to_sync
-from django.db import OperationalError
+from django.db import OperationalError, connection
 
 from apps.accounts.actors import Actor
 from apps.accounts.keys import authenticate
@@ -107,6 +107,13 @@ def test_a_stream_is_relayed_and_counted(acme, shop):
     assert response["Content-Type"] == "text/event-stream"
     assert events == ['{"token": 1}', '{"token": 2}', '{"token": 3}', "[DONE]"]
     assert counted(acme) == (1, 7, 3)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_open_stream_holds_no_database_connection(acme, shop, worker):
+    worker.ending, held = "endless", []
+    stream(acme.chat_key, hang_up_after=3, meanwhile=lambda: held.append(connection.connection))
+    assert set(held) == {None}
 
 
 @pytest.mark.parametrize("ending", ["closed", "torn"])

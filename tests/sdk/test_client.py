@@ -40,7 +40,8 @@ def test_the_calls_cover_every_route(sdk, trainer, acme, base_model):
 
     assert [model.id for model in sdk.base_models.list()] == [base_model.model_id]
     assert [model.id for model in sdk.models.list()] == [base_model.model_id, "shop"]
-    assert sdk.models.get(base_model.model_id).id == base_model.model_id
+    for model in ("shop@1", base_model.model_id):
+        assert sdk.models.get(model).id == model
     with pytest.raises(sysvec.NotFoundError):
         sdk.chat.create("butcher", "Hello")
     usage.record(actor=acme.actor, vector_name="cafe", prompt_tokens=5, completion_tokens=2)
