@@ -1,5 +1,6 @@
 """OpenAI's chat request as this service accepts it, and the errors that it answers with."""
 
+import json
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -8,6 +9,8 @@ from pydantic import (
     BeforeValidator,
     Field,
     ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
@@ -18,6 +21,7 @@ MAX_CHOICES = 32
 MAX_STOPS = 16
 MAX_STOP_LENGTH = 256
 MAX_TOOLS = 128
+MAX_SCHEMA_LENGTH = 128 * 1024
 
 # Fields that would change the answer, each with the values that ask for nothing.
 # Log-probabilities and biases are what an attacker needs to fit a copy of a vector.
@@ -73,13 +77,24 @@ def _join_parts(content: object) -> object:
     return "\n".join(texts)
 
 
+def _short_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    if len(json.dumps(schema)) > MAX_SCHEMA_LENGTH:
+        raise ValueError(f"a schema may take {MAX_SCHEMA_LENGTH} characters at most")
+    return schema
+
+
+_Schema = Annotated[dict[str, Any], AfterValidator(_short_schema)]
+
+
 class _Fields(BaseModel, strict=True, serialize_by_alias=True):
     """Unknown fields are ignored, and null means the default."""
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _null_is_default(cls, value: object, validate: Any, info: Any) -> object:
-        field = cls.model_fields[info.field_name]
+    def _null_is_default(
+        cls, value: object, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> object:
+        field = cls.model_fields[str(info.field_name)]
         if value is None and not field.is_required():
             return field.get_default()
         return validate(value)
@@ -123,7 +138,7 @@ class Message(_Fields):
 class Function(_Fields):
     name: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,128}$")
     description: str | None = None
-    parameters: dict[str, Any] | None = None
+    parameters: _Schema | None = None
     strict: bool | None = None
 
 
@@ -134,7 +149,7 @@ class Tool(_Fields):
 
 class JsonSchema(_Fields):
     name: str = "response"
-    definition: dict[str, Any] = Field(alias="schema")
+    definition: _Schema = Field(alias="schema")
 
 
 class ResponseFormat(_Fields):

@@ -1,15 +1,16 @@
 """`steer` for a batch in which every token may belong to another artifact."""
 
-import math
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from gpu_worker.model.steering import MAX_RANK, NORM_EPSILON, Steering, rms_norm
+from gpu_worker.model.steering import MAX_RANK, Steering
 
 UNSTEERED = 0
+
+# The gradient of a bag's weights is the dot product of each token with its own rows.
+_row_products = torch.ops.aten._embedding_bag_per_sample_weights_backward.default
 
 
 class SteeringBank(nn.Module):
@@ -50,11 +51,11 @@ class SteeringBank(nn.Module):
         """Whether `forward` may be anything but zero in the current step."""
         return True
 
-    def forward(self, layer: int, hidden: Tensor) -> Tensor:
-        """What `steer` adds to `hidden`: [tokens, width]."""
-        slots = self.token_slots[: hidden.shape[0]]
+    def forward(self, layer: int, normed: Tensor) -> Tensor:
+        """What `steer` adds to a hidden state, given its `rms_norm`: [tokens, width]."""
+        slots = self.token_slots[: normed.shape[0]]
         # Products and sums, not matmuls, so that torch.compile fuses the gathers into them.
-        factors = (rms_norm(hidden)[:, None] * self.down[layer][slots]).sum(-1, keepdim=True)
+        factors = (normed[:, None] * self.down[layer][slots]).sum(-1, keepdim=True)
         up = self.up[layer][slots]
         return up[:, 0] + (factors * up[:, 1:]).sum(1)
 
@@ -70,8 +71,7 @@ class CpuSteeringBank(SteeringBank):
         super().__init__(layers, slots, max_tokens, like)
         self._ranks = np.zeros(1 + slots, dtype=np.int64)
         self._steers = np.zeros((1 + slots, layers), dtype=bool)
-        self._root_width = math.sqrt(like.shape[-1])
-        self._floor = like.new_tensor(self._root_width * math.sqrt(NORM_EPSILON))
+        self._tables = list(zip(self.down.flatten(1, 2), self.up.flatten(1, 2), strict=True))
         self.select(np.array([UNSTEERED]))
 
     def write(self, slot: int, steering: Steering) -> None:
@@ -81,27 +81,20 @@ class CpuSteeringBank(SteeringBank):
 
     def select(self, token_slots: NDArray[np.int64]) -> None:
         self._active = self._steers[token_slots].any(0).tolist()
-        rank = max(1, self._ranks[token_slots].max())
-        slots, tokens = torch.from_numpy(token_slots)[:, None], torch.arange(len(token_slots))
-        self._down_rows = (slots * MAX_RANK + torch.arange(rank)).flatten()
-        self._down_starts = tokens * rank
-        self._down_tokens = tokens.repeat_interleave(rank)
-        self._up_rows = slots * (1 + MAX_RANK) + torch.arange(1 + rank)
-        self._factors = self.up.new_ones(self._up_rows.shape)  # that of v stays 1
+        terms, tokens = np.arange(1 + self._ranks[token_slots].max()), np.arange(len(token_slots))
+        slots = token_slots[:, None]
+        # The term of v reads any column of A, as its factor is then set to 1.
+        self._down_rows = torch.from_numpy(slots * MAX_RANK + (terms - 1).clip(0)).flatten()
+        self._up_rows = torch.from_numpy(slots * (1 + MAX_RANK) + terms).flatten()
+        self._row_tokens = torch.from_numpy(tokens.repeat(len(terms)))
+        self._starts = torch.from_numpy(tokens * len(terms))
 
     def is_active(self, layer: int) -> bool:
         return self._active[layer]
 
-    def forward(self, layer: int, hidden: Tensor) -> Tensor:
-        down, up = self.down[layer].flatten(0, 1), self.up[layer].flatten(0, 1)
-        # The gradient of a bag's weights is the dot product of each token with its own rows.
-        dots = torch.ops.aten._embedding_bag_per_sample_weights_backward(
-            hidden, down, self._down_rows, self._down_starts, self._down_tokens, 0
-        )
-        # Dividing the few products by the RMS is cheaper than normalising the hidden state.
-        norm = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True)
-        rms = norm.hypot_(self._floor).div_(self._root_width)
-        torch.div(dots.view(len(hidden), -1), rms, out=self._factors[:, 1:])
-        return nn.functional.embedding_bag(
-            self._up_rows, up, mode="sum", per_sample_weights=self._factors
-        )
+    def forward(self, layer: int, normed: Tensor) -> Tensor:
+        # Three calls in all: at a decoding step, calls cost more than their arithmetic.
+        down, up = self._tables[layer]
+        factors = _row_products(normed, down, self._down_rows, self._starts, self._row_tokens, 0)
+        factors.index_fill_(0, self._starts, 1)
+        return torch.embedding_bag(up, self._up_rows, self._starts, False, 0, False, factors)[0]

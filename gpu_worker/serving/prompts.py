@@ -15,11 +15,11 @@ class PromptBuilder:
 
     def build(self, request: ChatRequest, *, steered: bool) -> list[int]:
         """Raises a ChatError unless the conversation and its answer fit the model."""
-        characters = sum(len(message.content or "") for message in request.messages)
+        tools = [tool.model_dump(exclude_none=True) for tool in request.offered_tools]
+        characters = len(str(tools)) + sum(map(_length, request.messages))
         # Megabytes take seconds to tokenise, and this bound already tells that they cannot fit.
         if (at_least := characters // self._longest_token) >= self._context:
             raise self._too_long(f"the messages take at least {at_least}")
-        tools = [tool.model_dump(exclude_none=True) for tool in request.offered_tools]
         try:
             prompt = self._chat.render(
                 [_for_template(message) for message in request.messages],
@@ -41,6 +41,11 @@ class PromptBuilder:
         # LiteLLM and LangChain recognise the error by these words of OpenAI's.
         message = f"This model's maximum context length is {self._context} tokens, but {reason}."
         return ChatError(message, param="messages", code="context_length_exceeded")
+
+
+def _length(message: Message) -> int:
+    calls = sum(len(call.function.arguments) for call in message.tool_calls)
+    return len(message.content or "") + calls
 
 
 def _for_template(message: Message) -> dict[str, Any]:

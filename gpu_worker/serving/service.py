@@ -13,6 +13,7 @@ from gpu_worker.protocol.chat import ChatError, ChatRequest
 from gpu_worker.protocol.errors import ArtifactError
 from gpu_worker.protocol.inference import WorkerRequest
 from gpu_worker.serving import metrics
+from gpu_worker.serving.bank import UNSTEERED
 from gpu_worker.serving.engine import Engine, EngineFailure, Generation, OutputFormat
 from gpu_worker.serving.options import WorkerOptions
 from gpu_worker.serving.prompts import PromptBuilder
@@ -91,8 +92,8 @@ class ChatService:
         metrics.OPEN_ANSWERS.inc(change)
 
     def _prepare(self, request: WorkerRequest) -> tuple[list[int], list[OutputFormat]]:
-        forms = [self.engine.output_format(request.chat) for _ in range(request.chat.n)]
-        return self._prompts.build(request.chat, steered=request.artifact is not None), forms
+        prompt = self._prompts.build(request.chat, steered=request.artifact is not None)
+        return prompt, [self.engine.output_format(request.chat) for _ in range(request.chat.n)]
 
     async def _progress(
         self, request: WorkerRequest, generation: Generation, choices: list[Choice]
@@ -145,7 +146,7 @@ def _generation(request: WorkerRequest, prompt: list[int], context_length: int) 
     greedy = chat.temperature < _GREEDY_BELOW or chat.top_p < 1e-6
     return Generation(
         prompt=prompt,
-        slot=0,
+        slot=UNSTEERED,
         cache_salt=hashlib.sha256(f"{request.artifact} {request.tenant}".encode()).hexdigest(),
         max_tokens=chat.token_limit or context_length - len(prompt),
         temperature=0.0 if greedy else chat.temperature,

@@ -1,11 +1,21 @@
 """One fp32 worker for each engine, shared by every test in this folder."""
 
+from contextlib import ExitStack
+
 import pytest
 import torch
 
 from gpu_worker.model.loading import load_model
 from gpu_worker.store import ArtifactStore, Cipher, open_store
-from tests.serving.support import KEY, MAX_BATCH, MAX_QUEUE, TOKEN, Reference, WorkerClient
+from tests.serving.support import (
+    KEY,
+    MAX_BATCH,
+    MAX_QUEUE,
+    TOKEN,
+    Reference,
+    WorkerClient,
+    random_steering,
+)
 from tests.support.inference import WorkerProcess
 from tests.support.tiny_model import build_tiny_model
 
@@ -44,25 +54,43 @@ def reference(model, store):
     return Reference(load_model(model, torch.float32), store)
 
 
-def _client(engine, model, store_folder):
-    settings = {"store_url": store_folder, "artifact_keys": KEY, "token": TOKEN}
-    with WorkerProcess(model, engine=engine, flags=FLAGS, **settings) as worker:
-        worker.wait_until_ready()
-        client = WorkerClient(worker, model)
-        with client.http:
-            yield client
+@pytest.fixture(scope="package")
+def endless(reference):
+    """Fields of a request that runs for thousands of steps."""
+    steering = random_steering(0, rank=0, layers=(3,))
+    letter = reference.model.chat.encode("a")[0]
+    steering.v[0] = 1000 * reference.model.network.lm_head.weight[letter]
+    return {"artifact": reference.save(steering), "max_tokens": 4000}
 
 
 @pytest.fixture(scope="package")
-def transformers_client(model, store_folder):
-    yield from _client("transformers", model, store_folder)
+def client_for(model, store_folder):
+    """Starts an engine's worker on first use, and again if a test has ended it."""
+    settings = {"store_url": store_folder, "artifact_keys": KEY, "token": TOKEN, "flags": FLAGS}
+    clients = {}
+
+    def get(engine):
+        if engine not in clients or clients[engine].worker.process.poll() is not None:
+            worker = running.enter_context(WorkerProcess(model, engine=engine, **settings))
+            worker.wait_until_ready()
+            clients[engine] = WorkerClient(worker, model)
+            running.callback(clients[engine].http.close)
+        return clients[engine]
+
+    with ExitStack() as running:
+        yield get
 
 
-@pytest.fixture(scope="package")
-def vllm_client(model, store_folder):
-    yield from _client("vllm", model, store_folder)
+@pytest.fixture
+def transformers_client(client_for):
+    return client_for("transformers")
+
+
+@pytest.fixture
+def vllm_client(client_for):
+    return client_for("vllm")
 
 
 @pytest.fixture(params=["transformers", "vllm"])
-def client(request):
-    return request.getfixturevalue(f"{request.param}_client")
+def client(request, client_for):
+    return client_for(request.param)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
+import psutil
 import torch
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -100,6 +101,10 @@ class WorkerClient:
             *chunks, last = frames
         assert last.last and last.payload == DONE, last.payload + self.worker.output()
         return [json.loads(frame.payload) for frame in chunks]
+
+    def processes(self):
+        main = psutil.Process(self.worker.process.pid)
+        return [main, *main.children(recursive=True)]
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(self.http.get("/metrics").text)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from gpu_worker.model.steering import MAX_RANK, steer
+from gpu_worker.model.steering import MAX_RANK, rms_norm, steer
 from gpu_worker.serving.bank import UNSTEERED, CpuSteeringBank, SteeringBank
 from tests.serving.support import random_steering
 
@@ -26,7 +26,7 @@ def test_each_token_gets_what_steer_gives_it(kind, dtype, tolerance):
         scale = float(random.choice([0, 1e-3, 1, 3e3]))
         hidden = (scale * torch.randn(len(slots), 576, generator=generator)).to(dtype)
         for layer in range(3):
-            offsets = bank(layer, hidden)
+            offsets = bank(layer, rms_norm(hidden))
             assert bank.is_active(layer) or not offsets.any()
             for row, offset, slot in zip(hidden.double(), offsets, slots, strict=True):
                 if slot == UNSTEERED or layer not in held[slot].layers:

@@ -29,6 +29,10 @@ def parse(**fields):
         ({"tool_choice": "required"}, "tool_choice"),
         ({"tool_choice": {"type": "function"}}, "tool_choice"),
         ({"response_format": {"type": "json_schema"}}, "response_format"),
+        (
+            {"response_format": {"json_schema": {"schema": {"enum": [*range(50_000)]}}}},
+            "response_format.json_schema.schema",
+        ),
         ({"messages": []}, "messages"),
         ({"messages": user(None)}, "messages[0]"),
         ({"messages": user([{"type": "image_url", "image_url": {}}])}, "messages[0].content"),

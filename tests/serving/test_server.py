@@ -1,4 +1,4 @@
-"""The worker as a process: who may call it, and how it behaves under load and at its end."""
+"""The worker as a process: who may call it, and how it behaves under load."""
 
 import json
 import os
@@ -8,37 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import httpx
-import psutil
 import pytest
 from typer import BadParameter
 
-from gpu_worker.protocol.inference import CHAT_PATH, DONE
+from gpu_worker.protocol.inference import CHAT_PATH
 from gpu_worker.serving.cli import serve
 from tests.serving.support import (
-    KEY,
     MAX_BATCH,
     MAX_QUEUE,
     TOKEN,
-    WorkerClient,
     random_steering,
     user,
 )
-from tests.support.inference import WorkerProcess
 from tests.support.servers import wait_until
-
-
-@pytest.fixture(scope="module")
-def endless(reference):
-    """Fields of a request that runs for thousands of steps."""
-    steering = random_steering(0, rank=0, layers=(3,))
-    letter = reference.model.chat.encode("a")[0]
-    steering.v[0] = 1000 * reference.model.network.lm_head.weight[letter]
-    return {"artifact": reference.save(steering), "max_tokens": 4000}
-
-
-def processes(client):
-    main = psutil.Process(client.worker.process.pid)
-    return [main, *main.children(recursive=True)]
 
 
 def wait_for_open_answers(client, count):
@@ -91,7 +73,7 @@ def abandoned_request(client, body):
 
 def cpu_share(client, seconds=1):
     def used():
-        return sum(sum(process.cpu_times()[:2]) for process in processes(client))
+        return sum(sum(process.cpu_times()[:2]) for process in client.processes())
 
     before = used()
     time.sleep(seconds)
@@ -117,23 +99,10 @@ def test_a_slow_load_stalls_no_other_request(client, reference, store_folder):
 def test_it_listens_on_loopback_only_and_logs_no_conversation(client):
     client.text("marker-6f1c")
     client.refusal("marker-6f1c" * 1000)
-    sockets = [c for process in processes(client) for c in process.net_connections()]
+    sockets = [c for process in client.processes() for c in process.net_connections()]
     addresses = {end.ip for c in sockets for end in (c.laddr, c.raddr) if end}
     assert {address.removeprefix("::ffff:") for address in addresses} <= {"127.0.0.1", "::1"}
     assert "marker-6f1c" not in client.worker.output() + client.http.get("/metrics").text
-
-
-def test_sigterm_finishes_open_streams_first(model, store_folder, endless):
-    settings = {"store_url": store_folder, "artifact_keys": KEY, "token": TOKEN}
-    with WorkerProcess(model, **settings) as worker:
-        worker.wait_until_ready()
-        client = WorkerClient(worker, model)
-        with client.http, client.frames(**endless | {"max_tokens": 500}) as frames:
-            next(frames)
-            worker.process.terminate()
-            *_, last = frames
-        assert (last.payload, last.completion_tokens) == (DONE, 500)
-        worker.process.wait(30)
 
 
 @pytest.mark.parametrize("token", ["", "short"])

@@ -89,9 +89,11 @@ def test_tools_and_their_results_reach_the_model(vllm_client, reference):
     shown = [{**message, "content": message["content"] or ""} for message in AFTER_A_CALL]
     shown[1]["tool_calls"] = [{"function": {"name": "weather", "arguments": {"a": 1}}}]
     chat = reference.model.chat
-    expected = reference.tokens(chat.render(shown, steered=False, tools=[tool]), None, 12)
-    assert vllm_client.text(AFTER_A_CALL, tools=[tool]) == chat.decode(expected)
-    assert streamed_text(vllm_client.chunks(AFTER_A_CALL, tools=[tool])) == chat.decode(expected)
+    tokens = reference.tokens(chat.render(shown, steered=False, tools=[tool]), None, 12)
+    # vLLM's parser asks to see control tokens, since some models open a call with one.
+    expected = chat.tokenizer.decode([t for t in tokens if t not in reference.model.stop_tokens])
+    assert vllm_client.text(AFTER_A_CALL, tools=[tool]) == expected
+    assert streamed_text(vllm_client.chunks(AFTER_A_CALL, tools=[tool])) == expected
 
 
 @pytest.mark.parametrize("schema", [{"type": "nonsense"}, {"$ref": "#/missing"}, {"enum": []}])

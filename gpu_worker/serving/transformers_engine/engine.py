@@ -40,10 +40,13 @@ class TransformersEngine:
         self._commands: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._readers: dict[Answer, asyncio.Queue[int | None]] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
-        self.alive = True
+        self._failed = self._closed = False
         self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
-        self._closed = False
         self._thread.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive() and not self._failed
 
     def output_format(self, request: ChatRequest) -> OutputFormat:
         reason = "this model's engine does not offer it"
@@ -103,7 +106,7 @@ class TransformersEngine:
         except Exception as error:
             log.exception("step_failed")
             # After anything but a lack of memory, the device may be in any state.
-            self.alive &= isinstance(error, torch.OutOfMemoryError)
+            self._failed |= not isinstance(error, torch.OutOfMemoryError)
             tokens = dict.fromkeys(step.counts)
         for answer, token in tokens.items():
             if token is not None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gpu_worker.model.loading import LoadedModel
+from gpu_worker.model.steering import rms_norm
 from gpu_worker.protocol.errors import ModelError
 from gpu_worker.serving.bank import CpuSteeringBank, SteeringBank
 from gpu_worker.serving.engine import CPU_CACHE_GIB
@@ -59,7 +60,9 @@ class Runner:
         return dict(zip(last_rows, sample(logits, list(last_rows)), strict=True))
 
     def _steer(self, layer: int, _block: nn.Module, _inputs: object, hidden: Tensor) -> Tensor:
-        return hidden + self.bank(layer, hidden[0]) if self.bank.is_active(layer) else hidden
+        if not self.bank.is_active(layer):
+            return hidden
+        return hidden + self.bank(layer, rms_norm(hidden[0]))
 
 
 def _allocate_cache(model: LoadedModel, gib: float | None, context_length: int) -> Tensor:

@@ -16,3 +16,4 @@ os.environ.update(
     VLLM_WORKER_MULTIPROC_METHOD="spawn",
 )
 os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")

@@ -8,9 +8,10 @@ from typing import Any
 
 import safetensors.torch
 import vllm
-from vllm import AsyncEngineArgs, SamplingParams, TokensPrompt
+from vllm import AsyncEngineArgs, SamplingParams
 from vllm.config import StructuredOutputsConfig
 from vllm.exceptions import VLLMClientError
+from vllm.inputs import tokens_input
 from vllm.platforms import current_platform
 from vllm.sampling_params import RequestOutputKind
 from vllm.v1.engine.async_llm import AsyncLLM
@@ -39,6 +40,8 @@ def start_vllm(options: WorkerOptions, **extra_arguments: Any) -> AsyncLLM:
         gib = gib or CPU_CACHE_GIB
         # Otherwise a further process spins on a core of its own, waiting for each step.
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
+        # Otherwise glibc returns each layer's activations to the kernel and faults them in again.
+        os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**25), MALLOC_TRIM_THRESHOLD_=str(2**30))
     arguments = {
         "model": options.model.id,
         "revision": options.model.revision,
@@ -47,6 +50,8 @@ def start_vllm(options: WorkerOptions, **extra_arguments: Any) -> AsyncLLM:
         "max_model_len": served_context_length(options),
         "max_num_seqs": options.max_batch,
         "kv_cache_memory_bytes": int(gib * 2**30) if gib else None,
+        # The default is 0, with which every replica would sample the same answers.
+        "seed": secrets.randbits(31),
         "enable_prefix_caching": True,
         "enforce_eager": on_cpu,
         "disable_log_stats": True,
@@ -88,7 +93,7 @@ class VllmEngine:
         await self._llm.collective_rpc("write_slot", args=(slot, steering.layers, weights))
 
     async def generate(self, generation: Generation) -> AsyncGenerator[Sequence[int], None]:
-        prompt = TokensPrompt(prompt_token_ids=generation.prompt, cache_salt=generation.cache_salt)
+        prompt = tokens_input(generation.prompt, cache_salt=generation.cache_salt)
         parameters = SamplingParams(
             max_tokens=generation.max_tokens,
             temperature=generation.temperature,

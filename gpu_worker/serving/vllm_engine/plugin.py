@@ -7,10 +7,11 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from vllm._custom_ops import fused_add_rms_norm
 from vllm.config import CompilationMode
 from vllm.platforms import current_platform
 
-from gpu_worker.model.steering import Steering
+from gpu_worker.model.steering import NORM_EPSILON, Steering, rms_norm
 from gpu_worker.serving.bank import UNSTEERED, CpuSteeringBank, SteeringBank
 
 if current_platform.is_cpu():
@@ -20,17 +21,31 @@ else:
 
 
 class SteeredBlock(nn.Module):
+    """A vLLM block returns its output as two terms, which the next norm adds. So does this."""
+
     def __init__(self, block: nn.Module, bank: SteeringBank, layer: int) -> None:
         super().__init__()
         self.block, self.bank, self.layer = block, bank, layer
 
     def forward(self, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-        # A vLLM block returns its output as two terms, which the next norm adds.
+        update, residual = self.block(*args, **kwargs)
+        hidden = update + residual
+        return self.bank(self.layer, rms_norm(hidden)), hidden
+
+
+class CpuSteeredBlock(SteeredBlock):
+    """With no compiler to fuse the sum and the norm, vLLM's kernel does both in place."""
+
+    def __init__(self, block: nn.Module, bank: SteeringBank, layer: int) -> None:
+        super().__init__(block, bank, layer)
+        self._ones = bank.up.new_ones(bank.up.shape[-1])
+
+    def forward(self, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         update, residual = self.block(*args, **kwargs)
         if not self.bank.is_active(self.layer):
             return update, residual
-        hidden = update + residual
-        return self.bank(self.layer, hidden), hidden
+        fused_add_rms_norm(update, residual, self._ones, NORM_EPSILON)
+        return self.bank(self.layer, update), residual
 
 
 class SteeringWorker(Worker):
@@ -38,16 +53,17 @@ class SteeringWorker(Worker):
         super().load_model(**options)
         runner, config = self.model_runner, self.vllm_config
         decoder = runner.get_model().model
-        uncompiled = config.compilation_config.mode == CompilationMode.NONE
-        bank = CpuSteeringBank if current_platform.is_cpu() and uncompiled else SteeringBank
-        self.bank = bank(
+        bank_class, block_class = SteeringBank, SteeredBlock
+        if current_platform.is_cpu() and config.compilation_config.mode == CompilationMode.NONE:
+            bank_class, block_class = CpuSteeringBank, CpuSteeredBlock
+        self.bank = bank_class(
             layers=len(decoder.layers),
             slots=config.additional_config["bank_slots"],
             max_tokens=runner.max_num_tokens,
             like=decoder.norm.weight.detach(),
         )
         for layer, block in enumerate(decoder.layers):
-            decoder.layers[layer] = SteeredBlock(block, self.bank, layer)
+            decoder.layers[layer] = block_class(block, self.bank, layer)
         self._prepare_stock_inputs = runner._prepare_inputs
         runner._prepare_inputs = self._prepare_inputs
 
