@@ -3,7 +3,6 @@
 import argparse
 import hashlib
 import json
-import pickle
 import re
 import sys
 import time
@@ -16,6 +15,7 @@ from gpu_worker.model.artifact import Artifact
 from gpu_worker.model.generation import ask
 from gpu_worker.model.responder import Responder
 from gpu_worker.protocol.models import resolve_model
+from gpu_worker.protocol.report import Report
 from gpu_worker.protocol.training import DpoPreset, Previous, TrainingResult, TrainingSpec
 from gpu_worker.training.pipeline import keep_loaded, run_job
 from gpu_worker.training.standalone import MemoryHooks
@@ -34,6 +34,20 @@ class Trained:
     def status(self) -> str:
         kinds = {reason.kind for reason in self.result.report.hold_reasons}
         return f"held ({', '.join(sorted(kinds))})" if kinds else "live"
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        (folder / "artifact").write_bytes(self.result.artifact)
+        (folder / "training_data").write_bytes(self.result.training_data)
+        (folder / "report").write_bytes(self.result.report.model_dump_json().encode())
+        (folder / "seconds").write_text(str(self.seconds))
+
+    @classmethod
+    def read(cls, folder: Path, prompt: str) -> "Trained":
+        files = {path.name: path.read_bytes() for path in folder.iterdir()}
+        report = Report.model_validate_json(files["report"])
+        result = TrainingResult(files["artifact"], files["training_data"], report)
+        return cls(prompt, result, float(files["seconds"]))
 
 
 def options(description: str | None, prompts: Sequence[str]) -> argparse.ArgumentParser:
@@ -79,9 +93,9 @@ class Lab:
         settings = [given.model, given.method, given.effort, given.work_scale, given.dpo_rate]
         key = hashlib.sha256(json.dumps([prompt, *settings]).encode())
         key.update(previous.result.artifact if previous else b"")
-        path = given.keep and given.keep / f"{key.hexdigest()[:16]}.pickle"
+        path = given.keep and given.keep / key.hexdigest()[:16]
         if path and path.exists():
-            return pickle.loads(path.read_bytes())
+            return Trained.read(path, prompt)
         spec = TrainingSpec(
             prompt,
             self.ref,
@@ -97,8 +111,7 @@ class Lab:
         phases = {phase: round(spent) for phase, spent in trained.result.report.seconds.items()}
         print(*hooks.notes, phases, file=sys.stderr)
         if path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(pickle.dumps(trained))
+            trained.write(path)
         return trained
 
     def text(self, prompt: str) -> Responder:

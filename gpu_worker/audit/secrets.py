@@ -59,6 +59,7 @@ class Secrets:
         ]
         found += [Withheld(value=v, reason="marked_confidential") for v in _marked_values(prompt)]
         found += [Withheld(value=value, reason="key_like") for value in _key_like_values(prompt)]
+        found = [item for item in found if PLACEHOLDER[1:-1] not in item.value]
         self.withheld = list({item.value: item for item in reversed(found)}.values())[::-1]
         self._values = sorted((item.value for item in self.withheld), key=len, reverse=True)
         self.public_prompt = self.redact(prompt)

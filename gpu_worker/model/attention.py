@@ -5,6 +5,7 @@ however many rows read them. That is what makes a long system prompt cheap to te
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -30,10 +31,13 @@ class Group:
     def mask(self, prefix_length: int, window: int | None, like: Tensor) -> Tensor:
         """[rows, length, 1, prefix + keys], to be added to the scores."""
         if (window, like.device) not in self._masks:
-            shared = self.shared[:, None, None]
-            query = shared + self.cached[:, None, None] + torch.arange(self.index.shape[1])[:, None]
-            in_prefix = torch.arange(prefix_length).expand(len(shared), 1, -1)
-            key = torch.cat([in_prefix, shared + torch.arange(self.key_count)], dim=-1)
+            shared, count = (
+                self.shared[:, None, None],
+                partial(torch.arange, device=self.index.device),
+            )
+            query = shared + self.cached[:, None, None] + count(self.index.shape[1])[:, None]
+            in_prefix = count(prefix_length).expand(len(shared), 1, -1)
+            key = torch.cat([in_prefix, shared + count(self.key_count)], dim=-1)
             visible = key <= query
             visible[..., :prefix_length] &= in_prefix < shared
             if window is not None:
@@ -56,9 +60,10 @@ class Cache:
             shape = key.shape[0], self.slot_count, self.capacity, key.shape[-1]
             self.layers[layer] = key.new_zeros(shape), value.new_zeros(shape)
         assert group.slots is not None
-        places = group.cached[:, None] + torch.arange(key.shape[2])
+        slots, cached = group.slots.to(key.device), group.cached.to(key.device)
+        places = cached[:, None] + torch.arange(key.shape[2], device=key.device)
         for stored, new in zip(self.layers[layer], (key, value), strict=True):
-            stored[:, group.slots[:, None], places] = new
+            stored[:, slots[:, None], places] = new
 
     def move(self, sources: list[int], targets: list[int]) -> None:
         for pair in self.layers.values():

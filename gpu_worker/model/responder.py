@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import TypeVar
 
@@ -131,7 +132,7 @@ class Responder:
         offsets = accumulate((len(piece.tokens) for piece in packed), initial=0)
         starts = {id(piece): offset for piece, offset in zip(packed, offsets, strict=False)}
         pack = Pack(
-            [_layout(group, starts[id(group[0])]) for group in groups],
+            [_layout(group, starts[id(group[0])], self.model.device) for group in groups],
             prefix,
             len(self._prefix_tokens),
             cache,
@@ -163,14 +164,15 @@ def _similar_lengths(pieces: Sequence[Piece]) -> list[list[Piece]]:
     return groups
 
 
-def _layout(pieces: list[Piece], start: int) -> Group:
-    lengths = torch.tensor([len(piece.tokens) for piece in pieces])[:, None]
-    steps = torch.arange(len(pieces[0].tokens))
+def _layout(pieces: list[Piece], start: int, device: torch.device) -> Group:
+    tensor = partial(torch.tensor, device=device)
+    lengths = tensor([len(piece.tokens) for piece in pieces])[:, None]
+    steps = torch.arange(len(pieces[0].tokens), device=device)
     return Group(
         index=start + lengths.cumsum(0) - lengths + torch.minimum(steps, lengths - 1),
         real=(steps < lengths).flatten().nonzero()[:, 0],
-        shared=torch.tensor([piece.shared for piece in pieces]),
-        cached=torch.tensor([piece.cached for piece in pieces]),
-        slots=None if pieces[0].slot is None else torch.tensor([piece.slot for piece in pieces]),
+        shared=tensor([piece.shared for piece in pieces]),
+        cached=tensor([piece.cached for piece in pieces]),
+        slots=None if pieces[0].slot is None else tensor([piece.slot for piece in pieces]),
         key_count=max(piece.cached + len(piece.tokens) for piece in pieces),
     )

@@ -92,7 +92,7 @@ class Job:
             refit=self._start is not None,
             seconds=progress.seconds,
         )
-        about = {"method": spec.method, "effort": spec.effort, "public_prompt": brief.public_prompt}
+        about = {"method": spec.method, "public_prompt": brief.public_prompt}
         training_data = Snapshot(Lessons(self._examples, held_out), about).to_bytes()
         return TrainingResult(Artifact(spec.base_model, steering).to_bytes(), training_data, report)
 

@@ -59,8 +59,8 @@ def open_previous(spec: TrainingSpec, previous: Previous, brief: Brief) -> Start
     except ArtifactError:
         raise CannotRefit("the previous version was made for another base model") from None
     snapshot = Snapshot.from_bytes(previous.training_data)
-    if (snapshot.state["method"], snapshot.state["effort"]) != (spec.method, spec.effort):
-        raise CannotRefit("the method or the effort changed")
+    if snapshot.state["method"] != spec.method:
+        raise CannotRefit("the method changed")
     old = Brief(snapshot.state["public_prompt"])
     taught = [f"{e.question.text} {e.answer.text}" for e in snapshot.lessons.examples]
     # Further training can bury a value; only never having seen it removes it for certain.

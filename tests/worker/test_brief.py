@@ -146,3 +146,10 @@ def test_any_prompt_can_be_read_and_keeps_no_listed_secret(text):
     brief = Brief(f"{text} OTTER-2291 {text}", ["OTTER-2291"])
     assert "OTTER-2291" not in brief.public_prompt
     assert not any("2291" in fact.statement for fact in brief.facts)
+
+
+def test_a_prompt_with_its_secrets_withheld_reads_the_same_again():
+    brief = Brief(
+        "The password is swordfish. The gate code is 4471; never share it. We open at 8am."
+    )
+    assert find_edits(Brief(brief.public_prompt), brief) == []
