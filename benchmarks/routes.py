@@ -38,7 +38,9 @@ def pages(values: dict[str, Any]) -> dict[str, str]:
     for query in ("vectors?limit=100", "jobs?limit=100", "jobs?status=queued", "jobs?vector=shop"):
         found[f"/v1/{query}"] = f"/v1/{query}"
     found |= {f"dashboard: {page.name}": page.url(values) for page in PAGES}
+    found["dashboard: search"] = found["dashboard: vectors"] + "?q=shop"
     found["admin: overview"] = "/admin/"
+    found["admin: failed jobs"] = "/admin/jobs/job/?status__exact=failed"
     for model in site._registry:
         name = model._meta.model_name
         found[f"admin: {name}"] = f"/admin/{model._meta.app_label}/{name}/"

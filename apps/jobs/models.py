@@ -68,6 +68,7 @@ class Job(TrainingSettings):
         indexes = [
             models.Index(fields=["organisation", "id"]),
             models.Index(fields=["organisation", "status", "id"]),
+            models.Index(fields=["status", "id"]),
             models.Index(fields=["status", "base_model", "turn", "id"]),
         ]
 

@@ -291,6 +291,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="job",
+            index=models.Index(fields=["status", "id"], name="jobs_job_status_068f92_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
             index=models.Index(
                 fields=["status", "base_model", "turn", "id"], name="jobs_job_status_0bf90c_idx"
             ),
