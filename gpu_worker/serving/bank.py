@@ -80,7 +80,7 @@ class CpuSteeringBank(SteeringBank):
         self._steers[slot] = np.isin(np.arange(len(self.up)), steering.layers)
 
     def select(self, token_slots: NDArray[np.int64]) -> None:
-        self._active = self._steers[token_slots].any(0).tolist()
+        self._active = set(np.flatnonzero(self._steers[token_slots].any(0)).tolist())
         terms, tokens = np.arange(1 + self._ranks[token_slots].max()), np.arange(len(token_slots))
         slots = token_slots[:, None]
         # The term of v reads any column of A, as its factor is then set to 1.
@@ -90,7 +90,7 @@ class CpuSteeringBank(SteeringBank):
         self._starts = torch.from_numpy(tokens * len(terms))
 
     def is_active(self, layer: int) -> bool:
-        return self._active[layer]
+        return layer in self._active
 
     def forward(self, layer: int, normed: Tensor) -> Tensor:
         # Three calls in all: at a decoding step, calls cost more than their arithmetic.
