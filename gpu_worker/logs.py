@@ -146,7 +146,12 @@ def _plain(value: object) -> object:
 
 
 def _log_warning(
-    _message: object, category: type[Warning], filename: str, lineno: int, *_: object, **__: object
+    message: object,
+    category: type[Warning],
+    filename: str,
+    lineno: int,
+    file: object = None,
+    line: object = None,
 ) -> None:
     structlog.get_logger(__name__).warning(category.__name__, source=f"{filename}:{lineno}")
 
