@@ -42,7 +42,9 @@ class Route:
         chat |= {"temperature": 0, "max_tokens": max_tokens}
         body = {"chat": chat, **self.worker_fields} if self.worker_fields else chat
         headers = {"Authorization": f"Bearer {self.token}"}
-        response = await http.post(self.url, json=body, headers=headers, raise_for_status=True)
+        response = await http.post(self.url, json=body, headers=headers)
+        if not response.ok:
+            raise RuntimeError(f"{self.url} answered {response.status}: {await response.text()}")
         await response.content.readline()
         return response
 

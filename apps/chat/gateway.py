@@ -3,18 +3,16 @@
 import asyncio
 import json
 import logging
-from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TypeVar
 
-from asgiref.sync import sync_to_async
-from django.db import DatabaseError, connection
+from django.db import DatabaseError
 from django.http import HttpResponse, HttpResponseBase
 
 from apps.accounts.actors import Actor
 from apps.chat import streams, usage, worker
+from apps.chat.database import in_database
 from apps.chat.guard import Fingerprint
 from apps.chat.limits import Limits
 from apps.common.errors import Invalid, NotFound, ServiceError
@@ -24,8 +22,6 @@ from gpu_worker.protocol.chat import ChatError, ChatRequest, parse_chat_request
 from gpu_worker.protocol.inference import WorkerRequest
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 VERSION_HEADER = "x-sysvec-version"
 _CHARACTERS_PER_TOKEN = 4
@@ -82,19 +78,6 @@ async def answer(admitted: Admitted) -> HttpResponseBase:
     used = json.loads(content)["usage"]
     await settle(used["prompt_tokens"], used["completion_tokens"])
     return HttpResponse(content, "application/json", headers=admitted.headers)
-
-
-async def in_database(work: Callable[[], T]) -> T:
-    """Run `work`, then give up its connection, which Django would keep until the answer ends."""
-
-    def run() -> T:
-        try:
-            return work()
-        finally:
-            if not connection.in_atomic_block:
-                connection.close()
-
-    return await sync_to_async(run)()
 
 
 async def _settle(admitted: Admitted, prompt_tokens: int, completion_tokens: int) -> None:

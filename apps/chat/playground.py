@@ -7,6 +7,7 @@ from django.http import HttpResponseBase
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
 from apps.chat import gateway
+from apps.chat.database import in_database
 from apps.common.errors import Invalid, as_service_error
 from apps.vectors.reading import read_recipe
 from gpu_worker.protocol.chat import Message
@@ -20,9 +21,7 @@ async def reply(*, actor: Actor, body: bytes, text_prompt: bool = False) -> Http
     """
     admit = _admit_with_text_prompt if text_prompt else gateway.admit
     try:
-        return await gateway.answer(
-            await gateway.in_database(lambda: admit(actor=actor, body=body))
-        )
+        return await gateway.answer(await in_database(lambda: admit(actor=actor, body=body)))
     except Exception as error:
         return as_service_error(error).response()
 

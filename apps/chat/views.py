@@ -5,6 +5,7 @@ from django.views.decorators.csrf import csrf_exempt
 
 from apps.accounts.keys import authenticate_header
 from apps.chat import gateway
+from apps.chat.database import in_database
 from apps.common.errors import MethodNotAllowed, as_service_error
 
 
@@ -17,6 +18,6 @@ async def completions(request: HttpRequest) -> HttpResponseBase:
         return gateway.admit(actor=actor, body=request.body)
 
     try:
-        return await gateway.answer(await gateway.in_database(admit))
+        return await gateway.answer(await in_database(admit))
     except Exception as error:
         return as_service_error(error).response()
