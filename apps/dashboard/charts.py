@@ -1,7 +1,7 @@
 """Geometry for the SVG charts. Each is drawn on a 100 by 100 canvas that the page stretches."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -42,7 +42,7 @@ def line_chart(losses: Sequence[tuple[int, float]]) -> Chart | None:
     return Chart(_y_labels(top), [f"Step {losses[end][0]:,}" for end in (0, -1)], points=points)
 
 
-def column_chart(values: dict[str, float]) -> Chart:
+def column_chart(values: Mapping[str, float]) -> Chart:
     top = _axis_top(max(*values.values(), _TICKS))
     slot = 100 / len(values)
     columns = [

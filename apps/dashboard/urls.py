@@ -1,4 +1,4 @@
-from django.urls import include, path, re_path
+from django.urls import URLPattern, URLResolver, include, path, re_path
 
 import apps.common.converters  # noqa: F401
 from apps.dashboard.operators.site import site
@@ -64,7 +64,7 @@ within_organisation = [
     path("settings/delete", organisation.delete, name="delete_organisation"),
 ]
 
-pages = [
+pages: list[URLPattern | URLResolver] = [
     path("", account.home, name="home"),
     path("account/sign-in", account.sign_in, name="sign_in"),
     path("account/sign-out", account.sign_out, name="sign_out"),

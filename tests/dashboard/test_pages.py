@@ -2,6 +2,7 @@
 
 import html
 import re
+import shlex
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -10,6 +11,7 @@ from apps.accounts.keys import authenticate
 from apps.accounts.models import Organisation
 from apps.dashboard.views.base import PAGE_SIZE
 from apps.vectors.models import Vector
+from gpu_worker.protocol.chat import parse_chat_request
 from tests.dashboard.routes import MARKER, PROMPT
 from tests.support.tenants import finish
 
@@ -68,6 +70,7 @@ def test_bad_input_names_its_cause_and_keeps_the_form(acme, owner, org, training
         )
     page = words_of(owner.post(f"{org}/vectors/-/new", fields))
     assert cause in page and "typed-1" in page
+    assert ("Choose upload.csv again" in page) == isinstance(value, bytes)
     assert Vector.objects.count() == 1
 
 
@@ -180,6 +183,14 @@ def test_an_unexpected_error_gets_a_page_that_does_not_quote_it(owner, org, monk
     response = owner.get(f"{org}/vectors")
     assert (response.status_code, MARKER in response.text) == (500, False)
     assert "Go to the dashboard" in response.text
+
+
+def test_the_snippets_name_the_public_address_and_are_well_formed(owner, org, values, settings):
+    settings.PUBLIC_URL = "https://sysvec.example"
+    snippets = owner.get(f"{org}/vectors/shop").context["snippets"]
+    assert all(settings.PUBLIC_URL in text for text in snippets.values())
+    compile(snippets["Python"], "snippet", "exec")
+    assert parse_chat_request(shlex.split(snippets["curl"])[-1].encode()).model == "shop"
 
 
 def test_usage_adds_up(owner, org, values):

@@ -100,6 +100,11 @@ class _TrainingForm(PromptForm):
     def has_extra_errors(self) -> bool:
         return any(name in self.errors for name in ("secrets", "questions", "checks"))
 
+    @property
+    def uploads_to_repeat(self) -> list[str]:
+        """A browser empties its file fields when a form comes back with an error."""
+        return [str(upload) for upload in self.files.values()]
+
     def _edit(self) -> dict[str, Any]:
         given = {name: self.cleaned_data[name] for name in VectorEdit.model_fields}
         secrets = [line for line in given["secrets"].split("\n") if line.strip()]

@@ -36,7 +36,7 @@ def add_overview(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any
     counts = {(model, status): count for model, status, count, _ in groups}
     oldest = {model: since for model, status, _, since in groups if status == Status.QUEUED}
     workers = dict(Worker.objects.live().values_list("base_model").annotate(Count("id")))
-    queues = [
+    queues: list[list[Any]] = [
         [
             str(entry),
             workers.get(entry.id, 0),
