@@ -70,7 +70,7 @@ class Limits:
 
     def _pour(self, *, requests: int, tokens: int) -> tuple[float, float] | None:
         sql = _POUR.format(greatest="MAX" if connection.vendor == "sqlite" else "GREATEST")
-        values = {
+        values: dict[str, str | float] = {
             "holder": self.holder,
             "organisation": self.organisation_id,
             "request_limit": self.requests,

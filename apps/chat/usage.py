@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, Self
 
 from django.db import connection
-from django.db.models import BigIntegerField, F, FloatField, Q, QuerySet, Sum, Value
+from django.db.models import BigIntegerField, FloatField, Q, QuerySet, Sum, Value
 from django.db.models.functions import Cast
 from django.utils import timezone
 from pydantic import BaseModel, Field, model_validator
@@ -81,7 +81,7 @@ def record(*, actor: Actor, vector_name: str, prompt_tokens: int, completion_tok
 
 def _add(table: str, place: dict[str, str], counts: tuple[int, int, int]) -> None:
     # The ORM's upsert can replace a value, but not add to it.
-    values = [*place.values(), *counts]
+    values: list[str | int] = [*place.values(), *counts]
     additions = ", ".join(f"{name} = {table}.{name} + excluded.{name}" for name in _COUNTS)
     with connection.cursor() as cursor:
         cursor.execute(
@@ -99,12 +99,17 @@ def list_usage(
     wanted = _wanted(actor, filters) & _after(after)
     place = ("day", "key_id", "vector_name")
     no_count, no_time = Cast(Value(0), BigIntegerField()), Cast(Value(0), FloatField())
-    chat = Usage.objects.filter(wanted).annotate(seconds=no_time)
-    training = WorkerTime.objects.filter(wanted).annotate(**dict.fromkeys(_COUNTS, no_count))
+    order = [f"-{name}" for name in place]
+
+    def first(rows: QuerySet[Any]) -> QuerySet[Any]:
+        # Postgres would sort the whole period if only the union had a limit.
+        return rows.filter(pk__in=rows.filter(wanted).order_by(*order).values("pk")[: limit + 1])
+
+    chat = first(Usage.objects.all()).annotate(seconds=no_time)
+    training = first(WorkerTime.objects.all()).annotate(**dict.fromkeys(_COUNTS, no_count))
     columns = (*place, *_COUNTS, "seconds")
     both = chat.values_list(*columns).union(training.values_list(*columns), all=True)
-    # A row has at most one half in each table.
-    halves = both.order_by(*(F(name).desc() for name in place))[: 2 * limit + 1]
+    halves = both.order_by(*order)  # a row has at most one half in each table
     rows = [
         UsageRow(*at, *map(sum, zip(*(half[len(place) :] for half in pair), strict=True)))
         for at, pair in groupby(halves, key=lambda half: half[: len(place)])
@@ -124,7 +129,7 @@ def daily_totals(*, actor: Actor, filters: UsageFilter) -> list[DayTotal]:
 
 
 def _sums(rows: QuerySet[Any], names: tuple[str, ...]) -> dict[date, list[Any]]:
-    by_day = rows.values_list("day").annotate(*map(Sum, names))
+    by_day = rows.values_list("day").annotate(*(Sum(name) for name in names))
     return {day: sums for day, *sums in by_day}
 
 
