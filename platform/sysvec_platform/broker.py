@@ -18,7 +18,7 @@ class Channel(filesystem.Channel):
         folder.mkdir(exist_ok=True)
         self.data_folder_in = folder
 
-    def _put(self, queue: str, message: object, **options: Any) -> None:
+    def _put(self, queue: str, message: object, **options: Any) -> None:  # type: ignore[override]
         # kombu writes in place, so a quick reader can take a file that is still empty.
         partial = self.data_folder_in / uuid.uuid4().hex
         partial.write_text(dumps(message))
