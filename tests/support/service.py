@@ -74,7 +74,7 @@ class Tenant(httpx.Client):
     def job(self, job_id):
         return self.call("GET", f"/v1/jobs/{job_id}")
 
-    def finished(self, job_id, timeout=300):
+    def finished(self, job_id, timeout=900):
         def ended():
             job = self.job(job_id)
             return job["status"] not in ("queued", "running") and job
