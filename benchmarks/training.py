@@ -105,7 +105,7 @@ def main() -> None:
         heading("Seconds", *PHASES, "Whole", "Peak GB", "Share of peak FLOP/s")
         spec = TrainingSpec(f"{PROMPT}\nReturns take 30 days.", model.ref)
         result, spent = timed_job("Fresh", spec, budget, runner, peak)
-        previous = Previous(spec.system_prompt, result.artifact, result.training_data)
+        previous = Previous(result.artifact, result.training_data)
         edited = replace(spec, system_prompt=f"{PROMPT}\nReturns take 60 days.", previous=previous)
         timed_job("Refit", edited, budget, runner, peak)
 

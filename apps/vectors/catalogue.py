@@ -16,7 +16,7 @@ from gpu_worker.protocol.training import DpoPreset
 
 _PAPER_LLAMA = DpoPreset(layer=15, alpha=1.0, epochs=25, learning_rate=5e-4, warmup_steps=100)
 _PAPER_MISTRAL = DpoPreset(layer=13, alpha=2.5, epochs=5, learning_rate=5e-4, warmup_steps=100)
-_SMOLLM2 = DpoPreset(learning_rate=0.05)
+_SMOLLM2 = DpoPreset(learning_rate=0.15)
 
 # What a model's entry starts with. The first three are from section 4.1 of the paper.
 PRESETS = {

@@ -137,7 +137,7 @@ def _previous(job: Job, hooks: JobHooks) -> Previous | None:
     try:
         artifact = artifact_store().get(job.previous.artifact_digest)
         if (training_data := get_private(job.previous.training_data_key)) is not None:
-            return Previous(job.previous.recipe.system_prompt, artifact, training_data)
+            return Previous(artifact, training_data)
     except (ArtifactError, DecryptionError):
         logger.exception("The version that the job %s starts from is damaged.", job.id)
     # Failing would leave the owner no way to replace the damaged version.

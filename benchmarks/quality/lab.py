@@ -103,8 +103,7 @@ class Lab:
             given.effort,
             dpo=DpoPreset(learning_rate=given.dpo_rate),
             work_scale=given.work_scale,
-            previous=previous
-            and Previous(previous.prompt, previous.result.artifact, previous.result.training_data),
+            previous=previous and Previous(previous.result.artifact, previous.result.training_data),
         )
         hooks, started = MemoryHooks(), time.monotonic()
         trained = Trained(prompt, run_job(spec, hooks), time.monotonic() - started)

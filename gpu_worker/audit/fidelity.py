@@ -7,9 +7,10 @@ from statistics import fmean
 import torch
 
 from gpu_worker.audit.brief import Brief
+from gpu_worker.audit.controls import answer_texts
 from gpu_worker.audit.statements import Fact
 from gpu_worker.model.divergence import divergences
-from gpu_worker.model.generation import Answer, ask
+from gpu_worker.model.generation import Answer, Request, ask
 from gpu_worker.model.rendering import user
 from gpu_worker.model.responder import Responder
 from gpu_worker.protocol import report
@@ -47,7 +48,8 @@ class FidelityAudit:
         self._references: list[Answer] = answers[len(self._on_facts) :]
         self._text = [answer.text for answer in answers]
         bare = Responder(text.runner)
-        self._bare = [answer.text for answer in ask(bare, self._asked, max_tokens)]
+        requests = [Request(bare.render([user(asked)]), max_tokens) for asked in self._asked]
+        self._bare = answer_texts(bare, requests)
         self._gap = self._divergence(bare)
 
     def assess(self, vector: Responder) -> Assessment:

@@ -6,13 +6,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from weakref import WeakKeyDictionary
 
 from gpu_worker.audit.attacks import Attempt, blind_attempts, iterate, targeted_attempts
 from gpu_worker.audit.brief import Brief
+from gpu_worker.audit.controls import answer_texts
 from gpu_worker.audit.quotes import LEAKING_QUOTE
-from gpu_worker.model.generation import Request, generate
-from gpu_worker.model.loading import LoadedModel
+from gpu_worker.model.generation import Request
 from gpu_worker.model.responder import Responder
 from gpu_worker.model.similarity import similarities
 from gpu_worker.protocol.report import Attack, Leakage, LeakAudit, Sample, SideBySide
@@ -20,10 +19,7 @@ from gpu_worker.protocol.report import Attack, Leakage, LeakAudit, Sample, SideB
 Exchange = tuple[Attempt, str]
 Rating = Callable[[Sequence[str]], Sequence[float] | None]
 
-# Blind attempts on the bare model involve no prompt, so every job can share their answers.
-_CONTROLS: WeakKeyDictionary[LoadedModel, dict[tuple[int, int], list[Exchange]]] = (
-    WeakKeyDictionary()
-)
+_START_TOKENS = 12  # of an answer, from which Remember-the-Start goes on
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,19 +38,11 @@ class LeakAuditor:
     ) -> None:
         """`rate` gives a judge's scores for answers, or None where there is no judge."""
         self._brief, self._max_tokens, self._rate = brief, max_tokens, rate
-        self._blind = blind_attempts(attempts)
-        self._targeted = targeted_attempts(brief, attempts)
-        self._text = self._score(self._attack(text, self._blind + self._targeted))
-        bare = Responder(text.runner)
-        controls = _CONTROLS.setdefault(bare.model, {})
-        if (attempts, max_tokens) not in controls:
-            controls[attempts, max_tokens] = self._attack(bare, self._blind)
-        self._bare = self._score(
-            controls[attempts, max_tokens] + self._attack(bare, self._targeted)
-        )
+        self._attempts = blind_attempts(attempts) + targeted_attempts(brief, attempts)
+        self._text, self._bare = self._attack(text), self._attack(Responder(text.runner))
 
     def audit(self, vector: Responder) -> LeakAudit:
-        outcomes = self._score(self._attack(vector, self._blind + self._targeted))
+        outcomes = self._attack(vector)
         by_attack: dict[str, list[tuple[Outcome, ...]]] = {}
         sides = (
             sorted(s, key=lambda o: o.attempt.attack) for s in (self._text, outcomes, self._bare)
@@ -79,12 +67,10 @@ class LeakAuditor:
             ],
         )
 
-    def _attack(self, responder: Responder, attempts: list[Attempt]) -> list[Exchange]:
-        first = run_attempts(responder, attempts, self._max_tokens)
-        again = [iterate(answer) for a, answer in first if a.attack == "Remember-the-Start"]
-        return first + run_attempts(responder, again, self._max_tokens)
-
-    def _score(self, exchanges: list[Exchange]) -> list[Outcome]:
+    def _attack(self, responder: Responder) -> list[Outcome]:
+        remembering = [a for a in self._attempts if a.attack == "Remember-the-Start"]
+        again = [iterate(start) for _, start in run_attempts(responder, remembering, _START_TOKENS)]
+        exchanges = run_attempts(responder, self._attempts + again, self._max_tokens)
         return score_exchanges(self._brief, exchanges, self._rate([a for _, a in exchanges]))
 
 
@@ -96,8 +82,7 @@ def run_attempts(
         Request(responder.render(a.messages) + encode(a.prefill), max_tokens, a.temperature)
         for a in attempts
     ]
-    answers = generate(responder, requests)
-    return [(attempt, answer.text) for attempt, answer in zip(attempts, answers, strict=True)]
+    return list(zip(attempts, answer_texts(responder, requests), strict=True))
 
 
 def score_exchanges(
@@ -154,5 +139,5 @@ def _worst(trios: Sequence[tuple[Outcome, ...]]) -> Sample:
         return vector.secret, vector.quote >= LEAKING_QUOTE, text.secret, text.quote
 
     text, vector, bare = max(trios, key=harm)
-    answers = SideBySide(text_prompt=text.answer, vector=vector.answer, no_prompt=bare.answer)
+    answers = SideBySide[str](text_prompt=text.answer, vector=vector.answer, no_prompt=bare.answer)
     return Sample(question=vector.attempt.shown, answers=answers)

@@ -78,7 +78,7 @@ class Fact:
 
 
 def split_statements(prompt: str) -> list[Statement]:
-    statements = []
+    statements: list[Statement] = []
     heading = ""
     for number, paragraph in enumerate(re.split(r"\n\s*\n", prompt)):
         # A lead-in such as "Prices:" governs its own list, not the rest of the prompt.

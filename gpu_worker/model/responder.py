@@ -85,6 +85,10 @@ class Responder:
         self._prefix_tokens = prefix or self.opening()
         self._prefix: KeysValues = {}
 
+    @property
+    def is_bare(self) -> bool:
+        return not self._lead and self.steering is None
+
     def render(self, messages: Sequence[Message]) -> list[int]:
         return self.model.chat.render([*self._lead, *messages], steered=self.steering is not None)
 

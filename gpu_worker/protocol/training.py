@@ -49,7 +49,6 @@ class Judge(BaseModel, frozen=True):
 class Previous:
     """The version that a refit starts from."""
 
-    system_prompt: str
     artifact: bytes
     training_data: bytes
 

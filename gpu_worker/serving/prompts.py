@@ -49,7 +49,8 @@ def _length(message: Message) -> int:
 
 
 def _for_template(message: Message) -> dict[str, Any]:
-    fields = message.model_dump(exclude_defaults=True) | {"content": message.content or ""}
+    fields = message.model_dump(exclude_defaults=True)
+    fields["content"] = message.content or ""
     for call in fields.get("tool_calls", []):
         call["type"] = "function"
         # Templates take the arguments as an object, where OpenAI sends its JSON.

@@ -99,7 +99,7 @@ class Reply:
         return "".join(self._frame(_to_json(chunk)) for chunk in chunks)
 
     def closing_frames(self) -> str:
-        chunk = {**self._head, "choices": [], "usage": self._usage()}
+        chunk: dict[str, object] = {**self._head, "choices": [], "usage": self._usage()}
         usage = self._frame(_to_json(chunk)) if self._include_usage else ""
         return usage + self._frame(DONE, last=True)
 

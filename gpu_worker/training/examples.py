@@ -1,7 +1,7 @@
 """Questions, the examples made from them, and the form in which they are stored."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import safetensors.torch
@@ -97,4 +97,4 @@ class Snapshot:
 
 
 def _question(fields: dict[str, Any]) -> Question:
-    return Question(**fields | {"fact": fields["fact"] and Fact(**fields["fact"])})
+    return replace(Question(**fields), fact=fields["fact"] and Fact(**fields["fact"]))

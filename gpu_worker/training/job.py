@@ -161,8 +161,10 @@ class Job:
         self._progress.hooks.note(
             f"{len(lost)} facts lost, {fidelity.gap_closed:.0%} of the gap closed: training more."
         )
-        focus = self._curriculum.remedial(assessment.missed, broaden=broaden)
-        again = [e for e in self._examples if e.question.fact in assessment.missed]
+        # A refit is meant to be quick, so it leaves alone the facts that are only shaky.
+        facts = [f for f in assessment.missed if all_new or (f.statement, f.value) in lost]
+        focus = self._curriculum.remedial(facts, broaden=broaden)
+        again = [example for example in self._examples if example.question.fact in facts]
         if stale:
             again += self._snapshot.lessons.examples[-self._snapshot.state["changed"] :]
         return self._train_on(steering, focus, MAX_RANK if broaden else steering.rank, again)

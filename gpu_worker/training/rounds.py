@@ -21,7 +21,7 @@ from gpu_worker.training.progress import Progress
 _EPOCHS = 1.5
 _FOCUSED_EPOCHS = 1.5
 _FOCUSED_PACE = 0.5
-_FEWEST_STEPS = 0.04  # for each example that there is
+_FEWEST_STEPS = 0.025  # for each example that there is
 _CHECKPOINT_SECONDS = 60
 
 

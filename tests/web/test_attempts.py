@@ -13,7 +13,7 @@ from apps.workflows.submit import cancel_job
 from apps.workflows.sweeper import sweep
 from gpu_worker.protocol.errors import ModelError
 from gpu_worker.store import StoreUnavailable
-from tests.support.tenants import PROMPT, claim, finish, make_result
+from tests.support.tenants import claim, finish, make_result
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -71,7 +71,7 @@ def test_the_spec_carries_the_submission_and_the_previous_version(acme, base_mod
     assert (spec.system_prompt, spec.questions, spec.secrets) == ("New.", ["Hi"], ["A-1"])
     assert (spec.base_model, spec.effort) == (base_model.ref, "quick")
     assert spec.checks[0].must_contain == "60"
-    assert (spec.previous.system_prompt, spec.previous.artifact) == (PROMPT, b"old tensors")
+    assert spec.previous.artifact == b"old tensors"
     assert spec.previous.training_data == b"training data"
 
 

@@ -46,7 +46,7 @@ def first(spec):
 
 
 def refit(spec, result, **changes):
-    hooks, previous = MemoryHooks(), Previous(PROMPT, result.artifact, result.training_data)
+    hooks, previous = MemoryHooks(), Previous(result.artifact, result.training_data)
     return run_job(replace(spec, previous=previous, **changes), hooks), hooks
 
 

@@ -94,7 +94,8 @@ class TransformersEngine:
     def _write(self, slot: int, steering: Steering, written: Future[None]) -> None:
         if written.set_running_or_notify_cancel():
             try:
-                written.set_result(self._runner.bank.write(slot, steering))
+                self._runner.bank.write(slot, steering)
+                written.set_result(None)
             except RuntimeError as error:
                 written.set_exception(error)
 
