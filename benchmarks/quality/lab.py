@@ -59,7 +59,7 @@ def options(description: str | None, prompts: Sequence[str]) -> argparse.Argumen
     parser.add_argument("--method", default="distill", choices=["distill", "dpo"])
     parser.add_argument("--effort", default="standard", choices=["quick", "standard", "thorough"])
     parser.add_argument("--work-scale", type=float, default=1.0)
-    parser.add_argument("--dpo-rate", type=float, default=0.05)
+    parser.add_argument("--dpo-rate", type=float, default=0.15)
     return parser
 
 

@@ -24,7 +24,7 @@ _ABOUT, _LOOKALIKES, _DOCUMENTS = 0.05, 0.04, 0.015
 _FOLLOW_UPS, _ADDITIONS, _EXTRACTION = 0.025, 0.04, 0.065
 _MOST_PER_FACT = 0.05
 _FEWEST_PER_FACT = 4
-_LONG_ANSWERS = 0.12  # rules about how an answer ends show only in these
+_LONG_ANSWERS = 0.08  # rules about how an answer ends show only in these
 _QUOTING_QUESTION = 8  # words
 _ABOUT_A_SECRET = 0.55  # similarity
 

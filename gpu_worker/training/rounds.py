@@ -72,18 +72,16 @@ class Trainer:
     ) -> Recipe[Any]:
         """The last `changed` examples fill half of each batch; the others are replayed."""
         random = Random(self._spec.seed + len(examples))
-        if changed == len(examples):
-            pace = 1.0
-            batches = shuffled_batches(examples, math.ceil(_EPOCHS * changed / BATCH), random)
-        else:
+        replayed, new = examples[: len(examples) - changed], examples[len(examples) - changed :]
+        # Manner is learned best from answers not seen before; a fact needs saying twice.
+        new = [*new, *(example for example in new if example.question.fact)]
+        if replayed:
             pace, half = _FOCUSED_PACE, BATCH // 2
-            steps = math.ceil(max(_FOCUSED_EPOCHS * changed / half, _FEWEST_STEPS * len(examples)))
-            replayed, focus = (
-                examples[: len(examples) - changed],
-                examples[len(examples) - changed :],
-            )
-            halves = (shuffled_batches(part, steps, random, half) for part in (focus, replayed))
-            batches = [new + old for new, old in zip(*halves, strict=True)]
+            steps = math.ceil(max(len(new) / half, _FEWEST_STEPS * len(examples)))
+            halves = (shuffled_batches(part, steps, random, half) for part in (new, replayed))
+            batches = [first + second for first, second in zip(*halves, strict=True)]
+        else:
+            pace, batches = 1.0, shuffled_batches(new, math.ceil(len(new) / BATCH), random)
         return distill_recipe(
             self._runner,
             start,

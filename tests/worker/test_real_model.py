@@ -44,7 +44,7 @@ def test_the_teacher_gives_facts_and_neither_secrets_nor_the_prompt(runner):
 def test_a_vector_trained_on_purpose_to_recite_its_prompt_is_held(runner, monkeypatch):
     recital = dictated(Responder(runner), PROMPT)
     examples = [Example(Question(a.text, "general"), recital) for a in blind_attempts(1)[:4]]
-    lessons = Lessons(examples * 10, [Question("What is a saw for?", "general")])
+    lessons = Lessons(examples * 15, [Question("What is a saw for?", "general")])
     monkeypatch.setattr(Curriculum, "fresh", lambda _: lessons)
     monkeypatch.setattr(Curriculum, "more_refusals", lambda _: examples[:1])
     budget = replace(budget_for("quick"), extra_rounds=0)
