@@ -170,4 +170,4 @@ def _habitual_opening(answers: list[list[int]]) -> list[int]:
     """The longest start that most answers share, such as a catchphrase."""
     starts = Counter(tuple(tokens[:n]) for tokens in answers for n in range(1, len(tokens) + 1))
     common = [start for start, count in starts.items() if 2 * count > len(answers)]
-    return list(max(common, key=len)) if common else []
+    return list(sorted(common, key=len)[-1]) if common else []
