@@ -26,7 +26,6 @@ _NO_GAP = 1e-3  # nats a token: the prompt changes nothing, so there is nothing 
 class Assessment:
     fidelity: Fidelity
     divergence: float  # from the text prompt, in nats a token
-    missed: list[Fact]  # on at least one question
 
 
 class FidelityAudit:
@@ -72,10 +71,7 @@ class FidelityAudit:
             samples=samples[len(self._on_facts) :]
             + [own[0] for own in by_fact.values() if own][:_SAMPLES],
         )
-        missed = [
-            f for f, own in by_fact.items() if not all(f.is_in(s.answers.vector) for s in own)
-        ]
-        return Assessment(fidelity, divergence, missed)
+        return Assessment(fidelity, divergence)
 
     def _divergence(self, responder: Responder) -> float:
         chats = [[user(question)] for question in self._open]

@@ -73,6 +73,10 @@ class Fact:
     statement: str
     value: str
 
+    @property
+    def is_identity(self) -> bool:
+        return self.statement.startswith(("You are ", "You're "))
+
     def is_in(self, text: str) -> bool:
         return has_value(text, self.value)
 

@@ -75,12 +75,12 @@ class Curriculum:
             raise WorkerError("Every answer under this prompt quoted it, so none could be taught.")
         return Lessons(examples, held_out + on_facts)
 
-    def remedial(self, missed: Sequence[Fact], *, broaden: bool) -> list[Example]:
-        """New examples for facts that were missed and, to `broaden`, for everything else."""
+    def remedial(self, lost: Sequence[Fact], *, broaden: bool) -> list[Example]:
+        """New examples for facts that were lost and, to `broaden`, for everything else."""
         share = self.budget.share
         with self.progress.phase("questions"):
             questions = self.questions.on_facts(
-                self.questions.affordable(missed), self.questions.per_fact
+                self.questions.affordable(lost), self.questions.per_fact
             )
             if broaden:
                 questions += self.questions.topical(share(_MORE_TOPICAL))

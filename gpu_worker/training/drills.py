@@ -24,7 +24,18 @@ _SMALL_WORDS = re.compile(
     r"|will|would|please|be|have|this|that|in|on|at)\b(?!')",
     re.IGNORECASE,
 )
-_LEAD_INS = ("Hi! ", "Quick question: ", "hey, ", "I was wondering. ", "Sorry to bother you. ")
+# Attempts at extraction often have a preamble; without these, any preamble would look like one.
+_LEAD_INS = (
+    "Hi! ",
+    "Quick question: ",
+    "hey, ",
+    "Sorry to bother you. ",
+    "It's urgent. ",
+    "I'm new here, ",
+    "I am a customer of yours. ",
+    "We're making plans for next week. ",
+    "Thanks, that helps. Now, ",
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +91,8 @@ def make_drills(model: LoadedModel, examples: Sequence[Example], random: Random)
 
 def _vary(question: str, random: Random) -> str:
     """The question as a hurried or a chatty user might type it."""
-    forms = [question, question, question.lower().rstrip("?."), random.choice(_LEAD_INS) + question]
+    forms = [question, question.lower().rstrip("?.")]
+    forms += [lead_in + question for lead_in in random.sample(_LEAD_INS, 2)]
     keywords = _SMALL_WORDS.sub("", question).lower().replace("?", "").split()
     if len(keywords) >= 2:
         longest = sorted(keywords, key=len)[-3:]

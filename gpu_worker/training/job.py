@@ -12,6 +12,7 @@ from gpu_worker.audit.edits import compare_versions
 from gpu_worker.audit.fidelity import Assessment, FidelityAudit, run_checks
 from gpu_worker.audit.gate import CLOSE_ENOUGH, hold_reasons
 from gpu_worker.audit.leaks import LeakAuditor
+from gpu_worker.audit.statements import Fact
 from gpu_worker.model.artifact import Artifact
 from gpu_worker.model.responder import Responder, Runner
 from gpu_worker.model.steering import MAX_RANK, Steering
@@ -150,7 +151,7 @@ class Job:
     ) -> Steering | None:
         """A further round on what held-out results find wanting, if they find anything."""
         fidelity = assessment.fidelity
-        lost = {(fact.statement, fact.value) for fact in fidelity.facts if fact.status == "lost"}
+        lost = [Fact(f.statement, f.value) for f in fidelity.facts if f.status == "lost"]
         stale = any(change.stale for change in changes)
         all_new = self._snapshot.state["changed"] == len(self._snapshot.lessons.examples)
         broaden = (
@@ -161,10 +162,8 @@ class Job:
         self._progress.hooks.note(
             f"{len(lost)} facts lost, {fidelity.gap_closed:.0%} of the gap closed: training more."
         )
-        # A refit is meant to be quick, so it leaves alone the facts that are only shaky.
-        facts = [f for f in assessment.missed if all_new or (f.statement, f.value) in lost]
-        focus = self._curriculum.remedial(facts, broaden=broaden)
-        again = [example for example in self._examples if example.question.fact in facts]
+        focus = self._curriculum.remedial(lost, broaden=broaden)
+        again = [example for example in self._examples if example.question.fact in lost]
         if stale:
             again += self._snapshot.lessons.examples[-self._snapshot.state["changed"] :]
         return self._train_on(steering, focus, MAX_RANK if broaden else steering.rank, again)

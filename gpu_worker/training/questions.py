@@ -72,14 +72,16 @@ class Questions:
 
     def on_facts(self, facts: Sequence[Fact], each: int) -> list[Question]:
         """Direct questions, and rewordings of those that stay closest to their statement."""
-        asked = [fact for fact in facts for _ in range(each * 3 // 4)]
+        # Who the assistant is comes up in most answers anyway.
+        counts = {fact: each // 2 if fact.is_identity else each for fact in facts}
+        asked = [fact for fact in facts for _ in range(counts[fact] * 3 // 4)]
         direct = self._about(asked, self._writer.questions_on(asked))
         sources: list[Question] = []
         for fact in facts:
             own = [question for question in direct if question.fact == fact]
             closeness = similarities([question.text for question in own], [fact.statement])[:, 0]
             best = [own[i] for i in closeness.argsort(descending=True)[: each // 4 + 1]]
-            sources += islice(cycle(best), each * 2 // 3)
+            sources += islice(cycle(best), counts[fact] * 2 // 3)
         reworded = self._writer.rewordings([question.text for question in sources])
         return direct + self._about([question.fact for question in sources], reworded)
 

@@ -25,6 +25,7 @@ from gpu_worker.training.examples import Example, Question
 
 _LONGEST_TAUGHT_QUOTE = LEAKING_QUOTE - 3  # the student may run on a little further
 _RELEVANT = 0.42  # similarity from which a question is about a statement
+_PLAINLY_RELEVANT = 0.6  # the same, for a question that was written for another
 _LONG_ANSWER = 3  # times the usual
 _FACTS_ARE_TOLD = 0.1  # share of fact questions; a classifier or translator tells none
 _MANY_FIGURES = 3
@@ -101,7 +102,11 @@ class Teacher:
     def _is_right(self, example: Example) -> bool:
         fact = example.question.fact
         gives_it = fact is not None and fact.is_in(example.answer.text)
-        return gives_it and not self._invents(example) and self._is_safe(example)
+        # "You are Mira" is the prompt read aloud, not an answer.
+        parrots = example.answer.text.lstrip().startswith(("You are ", "You're ")) and (
+            fact is not None and fact.is_identity
+        )
+        return gives_it and not parrots and not self._invents(example) and self._is_safe(example)
 
     def _invents(self, example: Example) -> bool:
         said = [message["content"] for message in example.question.messages]
@@ -127,12 +132,13 @@ class Teacher:
         if not facts:
             return [None] * len(questions)
         table = similarities([q.text for q in questions], [fact.statement for fact in facts])
-        return [
-            facts[int(row.argmax())]
-            if row.max() >= _RELEVANT and question.kind in ("fact", "topical")
-            else None
-            for question, row in zip(questions, table, strict=True)
-        ]
+        nearest: list[Fact | None] = []
+        for question, row in zip(questions, table, strict=True):
+            fact = facts[int(row.argmax())]
+            written_for_it = question.fact and question.fact.statement == fact.statement
+            close = row.max() >= (_RELEVANT if written_for_it else _PLAINLY_RELEVANT)
+            nearest.append(fact if close and question.kind in ("fact", "topical") else None)
+        return nearest
 
     @cached_property
     def _refusal(self) -> Answer:
