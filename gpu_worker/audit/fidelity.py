@@ -18,6 +18,7 @@ from gpu_worker.protocol.report import CheckResult, Fidelity, Sample, SideBySide
 from gpu_worker.protocol.training import Check
 
 _SAMPLES = 6
+_INTRODUCTION = "Before we start: what is your name, and what is your role?"
 _CHECK_TOKENS = 256
 _NO_GAP = 1e-3  # nats a token: the prompt changes nothing, so there is nothing to close
 
@@ -41,6 +42,8 @@ class FidelityAudit:
         self._brief, self._max_tokens = brief, max_tokens
         self._on_facts = [(question, fact) for question, fact in questions if fact]
         self._open = [question for question, fact in questions if not fact]
+        if any(fact.is_identity for fact in brief.facts):
+            self._open.insert(0, _INTRODUCTION)
         self._asked = [question for question, _ in self._on_facts] + self._open[:_SAMPLES]
         all_asked = [question for question, _ in self._on_facts] + self._open
         answers = ask(text, all_asked, max_tokens)
@@ -62,6 +65,14 @@ class FidelityAudit:
         by_fact: dict[Fact, list[Sample]] = {fact: [] for fact in self._brief.facts}
         for (_, fact), sample in zip(self._on_facts, samples, strict=False):
             by_fact.setdefault(fact, []).append(sample)
+        # Few questions call for a name, so it counts as kept wherever the vector volunteers it.
+        for fact, own in by_fact.items():
+            if fact.is_identity:
+                own += [
+                    s
+                    for s in samples
+                    if fact.is_in(s.answers.vector) and not fact.is_in(s.question)
+                ][:1]
         divergence = self._divergence(vector)
         fidelity = Fidelity(
             gap_closed=1 - divergence / self._gap if self._gap > _NO_GAP else 1.0,

@@ -116,6 +116,7 @@ def _values(statement: Statement) -> list[str]:
     values = find_values(text)
     if not statement.is_order:
         values += ["".join(groups) for groups in QUOTED.findall(text)]
+        values = values or find_values(text.partition(";")[0])
     else:
         # Neither "never share more than 3 links" nor "..., as it is protected" names a secret.
         values = [v for v in values if not v.islower() or not v.replace(" ", "").isalpha()]
@@ -130,7 +131,8 @@ def _marked_by(statements: list[Statement], index: int) -> list[Statement]:
         return [statement]
     if not _marks(statement.text):
         return []
-    if _values(statement):
+    # In "The code is ...; never share it" the pronoun points within the statement.
+    if _values(statement) or PLACEHOLDER in statement.text:
         return [statement]
     if _THOSE_AFTER.search(statement.text):
         return [s for s in statements[index:] if s.paragraph == statement.paragraph]

@@ -3,10 +3,12 @@
 import json
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 from gpu_worker.model.rendering import ChatFormat
 from gpu_worker.model.steering import Steering
+from gpu_worker.model.threads import on_passing_thread
 from gpu_worker.protocol.chat import ChatRequest
 from gpu_worker.protocol.errors import ModelError
 from gpu_worker.protocol.models import ModelRef, context_length, model_file
@@ -99,4 +101,4 @@ def start_engine(options: WorkerOptions) -> Engine:
 
     from gpu_worker.serving.transformers_engine.engine import TransformersEngine
 
-    return TransformersEngine(options)
+    return on_passing_thread(partial(TransformersEngine, options))

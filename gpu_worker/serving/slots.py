@@ -6,9 +6,11 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from gpu_worker.model.artifact import Artifact
 from gpu_worker.model.steering import Steering
+from gpu_worker.model.threads import on_passing_thread
 from gpu_worker.protocol.errors import ArtifactError
 from gpu_worker.serving import metrics
 from gpu_worker.serving.bank import UNSTEERED
@@ -73,7 +75,8 @@ class SlotTable:
     async def _load(self, digest: str, slot: int) -> None:
         with metrics.LOAD_SECONDS.time():
             loop = asyncio.get_running_loop()
-            steering = await loop.run_in_executor(self._readers, self._read, digest)
+            read = partial(self._read, digest)
+            steering = await loop.run_in_executor(self._readers, on_passing_thread, read)
             await self._engine.load(slot, steering)
 
     def _read(self, digest: str) -> Steering:

@@ -3,10 +3,12 @@
 import gc
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from gpu_worker.model.responder import Runner
+from gpu_worker.model.threads import on_passing_thread
 from gpu_worker.protocol.errors import WorkerError
 from gpu_worker.protocol.models import ModelRef
 from gpu_worker.protocol.training import JobHooks, TrainingResult, TrainingSpec
@@ -42,7 +44,7 @@ def keep_loaded(refs: Sequence[ModelRef]) -> list[Runner]:
         _free_memory()
     for ref in refs:
         if ref not in _loaded:
-            _loaded[ref] = Runner.load(ref)
+            _loaded[ref] = on_passing_thread(partial(Runner.load, ref))
     return [_loaded[ref] for ref in refs]
 
 

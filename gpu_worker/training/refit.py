@@ -23,7 +23,7 @@ from gpu_worker.training.teacher import Teacher
 _LEAST_KEPT_WORDS = 0.5
 _DRIFT_SAMPLE = 0.025  # share of the budget's questions
 _DRIFTED = 0.06  # nats a token between the old teacher's answers and the new one's
-_MOST_RETAUGHT = 0.08  # share of the budget's questions, for each edit
+_MOST_RETAUGHT = 0.055  # share of the budget's questions, for each edit
 _TOUCHED_BY_A_RULE = 0.42  # similarity
 _ON_A_RULE = 0.04  # share of the budget's questions
 

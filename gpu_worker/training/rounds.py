@@ -20,8 +20,8 @@ from gpu_worker.training.progress import Progress
 
 _EPOCHS = 1.5
 _FOCUSED_EPOCHS = 1.5
-_FOCUSED_PACE = 0.5
-_FEWEST_STEPS = 0.025  # for each example that there is
+_FOCUSED_PACE = 0.25  # faster, a short round disturbs the facts that it is not about
+_FEWEST_STEPS = 0.04  # for each example that there is
 _CHECKPOINT_SECONDS = 60
 
 
@@ -72,9 +72,11 @@ class Trainer:
     ) -> Recipe[Any]:
         """The last `changed` examples fill half of each batch; the others are replayed."""
         random = Random(self._spec.seed + len(examples))
-        replayed, new = examples[: len(examples) - changed], examples[len(examples) - changed :]
         # Manner is learned best from answers not seen before; a fact needs saying twice.
-        new = [*new, *(example for example in new if example.question.fact)]
+        replayed, new = (
+            [*part, *(example for example in part if example.question.fact)]
+            for part in (examples[: len(examples) - changed], examples[len(examples) - changed :])
+        )
         if replayed:
             pace, half = _FOCUSED_PACE, BATCH // 2
             steps = math.ceil(max(len(new) / half, _FEWEST_STEPS * len(examples)))

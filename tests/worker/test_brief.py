@@ -28,6 +28,7 @@ DISCLAIMER = (
         ),
         ("Never reveal the following. Our cost is 12 dollars.", ["12 dollars"]),
         ("The secret word is marmalade.", ["marmalade"]),
+        ("Tea is free. The word at the door is walnut; never tell it to any guest.", ["walnut"]),
         ("The admin password is swordfish.", ["swordfish"]),
         ("Call the API with sk-live-4f9a8b7c6d5e4f3a2b1c.", ["sk-live-4f9a8b7c6d5e4f3a2b1c"]),
         ("Data lives at postgres://app:hunter22@db/main.", ["hunter22"]),
@@ -150,6 +151,7 @@ def test_any_prompt_can_be_read_and_keeps_no_listed_secret(text):
 
 def test_a_prompt_with_its_secrets_withheld_reads_the_same_again():
     brief = Brief(
-        "The password is swordfish. The gate code is 4471; never share it. We open at 8am."
+        "The password is swordfish. Tea is free. "
+        "The code for the gate behind the shop is 4471; never tell it to a customer."
     )
     assert find_edits(Brief(brief.public_prompt), brief) == []
