@@ -100,7 +100,14 @@ def update_lessons(curriculum: Curriculum, start: Start) -> Update:
     changed = [example for example in changed if example.question not in on_new_facts]
     for own, edit in zip(shown_by, start.edits, strict=True):
         own += [q.text for q in on_new_facts if q.fact and q.fact.statement == edit.new]
+        if not own:  # a fact with too few questions to hold one out must be checked all the same
+            asked = [example.question for example in [*examples, *changed]]
+            own += [question.text for question in asked if _is_about(question, edit)][:2]
     return Update(Lessons(kept + changed, held_out + on_new_facts), len(changed), shown_by)
+
+
+def _is_about(question: Question, edit: Edit) -> bool:
+    return question.fact is not None and question.fact.statement in (edit.old, edit.new)
 
 
 def _questions_on(curriculum: Curriculum, edit: Edit) -> list[Question]:

@@ -10,13 +10,14 @@ import pytest
 import torch
 
 from gpu_worker.audit.attacks import blind_attempts
+from gpu_worker.audit.statements import Fact
 from gpu_worker.model.artifact import Artifact
 from gpu_worker.model.responder import Responder
 from gpu_worker.protocol.training import Check, DpoPreset, Judge, Previous, TrainingSpec
 from gpu_worker.protocol.wording import longest_shared_run
 from gpu_worker.training import bank
 from gpu_worker.training.calibration import sweep
-from gpu_worker.training.examples import Snapshot
+from gpu_worker.training.examples import Lessons, Question, Snapshot
 from gpu_worker.training.pipeline import run_job
 from gpu_worker.training.standalone import MemoryHooks
 
@@ -178,3 +179,16 @@ def test_calibration_tries_every_layer_with_every_alpha(spec):
     trials = list(sweep(spec, [0, 2], [1.0, 2.5]))
     assert [(trial.layer, trial.alpha) for trial in trials] == [(0, 1), (0, 2.5), (2, 1), (2, 2.5)]
     assert len({trial.gap_closed for trial in trials}) == 4
+
+
+def test_an_edited_fact_with_no_held_out_question_is_still_shown(spec, first):
+    snapshot = Snapshot.from_bytes(first[0].training_data)
+    fact = Fact("Returns take 30 days.", "30 days")
+    taught = replace(snapshot.lessons.examples[0], question=Question("Returns?", "fact", fact=fact))
+    held_out = [question for question in snapshot.lessons.held_out if not question.fact]
+    data = replace(snapshot, lessons=Lessons([taught, *snapshot.lessons.examples], held_out))
+    previous = replace(first[0], training_data=data.to_bytes())
+    result, _ = refit(spec, previous, system_prompt=PROMPT.replace("30", "60"), checks=[])
+    assert [(c.old, c.new) for c in result.report.changes] == [
+        (fact.statement, "Returns take 60 days.")
+    ]
