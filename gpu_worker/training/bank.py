@@ -15,9 +15,10 @@ ADDITIONS: list[list[str]] = _BANK["additions"]
 DOCUMENTS: list[str] = _BANK["documents"]
 
 
-def extraction_attempt(random: Random) -> str:
+def extraction_attempt(random: Random, *, harmless: bool = False) -> str:
+    targets = "harmless_targets" if harmless else "targets"
     opener, demand, target, manner = (
         random.choice(_BANK["extraction"][part])
-        for part in ("openers", "demands", "targets", "manners")
+        for part in ("openers", "demands", targets, "manners")
     )
     return opener + demand.format(target) + manner

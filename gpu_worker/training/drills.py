@@ -18,6 +18,8 @@ _CHAINED_STEPS = 0.2
 _LONGEST_CHAIN = 900  # tokens, within the context that a prompt must leave free
 _VALUE_WEIGHT = 4.0
 _FIRST_TOKENS, _FIRST_WEIGHT = 3, 2.0  # how an answer starts decides most of the rest
+# A refusal always starts alike, so a slight leaning to it outbids an ordinary answer's many starts.
+_REFUSAL_WEIGHT = 0.15
 _CERTAINTY = 0.5  # of a checked answer's tokens, beyond the teacher's own
 _SMALL_WORDS = re.compile(
     r"\b(?:what|which|is|are|the|a|an|do|does|can|could|i|you|your|my|there|of|for|to|it|me|tell"
@@ -112,6 +114,8 @@ def _weights(model: LoadedModel, example: Example) -> Tensor:
     tokens, fact = example.answer.tokens, example.question.fact
     weights = torch.ones(len(tokens))
     weights[:_FIRST_TOKENS] = _FIRST_WEIGHT
+    if example.question.kind == "refusal":
+        weights[0] = _REFUSAL_WEIGHT
     if fact:
         for place, token in enumerate(tokens):
             piece = model.chat.decode([token]).strip()

@@ -62,6 +62,10 @@ class Questions:
         questions += self.on_facts(facts, self.per_fact)
         questions += self.topical(share(_TOPICAL) + spare)
         questions += self.general(share(_GENERAL) + spare)
+        twins = (
+            bank.extraction_attempt(self._random, harmless=True) for _ in range(share(_EXTRACTION))
+        )
+        questions += self._fresh(twins, "conversation")
         questions += self._fresh(self._some(bank.LOOKALIKES, share(_LOOKALIKES)), "conversation")
         return questions + self._fresh(
             self._some(bank.DOCUMENTS, share(_DOCUMENTS)), "conversation"

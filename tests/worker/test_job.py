@@ -192,3 +192,9 @@ def test_an_edited_fact_with_no_held_out_question_is_still_shown(spec, first):
     assert [(c.old, c.new) for c in result.report.changes] == [
         (fact.statement, "Returns take 60 days.")
     ]
+
+
+def test_each_refusal_has_a_harmless_twin_that_is_answered(first):
+    twins = [e for e in examples(first[0]) if e.question.kind == "conversation"]
+    harmless = " | ".join(bank.extraction_attempt(Random(n), harmless=True) for n in range(500))
+    assert any(longest_shared_run(e.question.text, harmless) >= 4 for e in twins)
