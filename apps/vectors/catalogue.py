@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 
 from django.db import transaction
 from django.db.models import QuerySet
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from apps.common.errors import Invalid, Unavailable
-from apps.common.inputs import parse
+from apps.common.inputs import Input, parse
 from apps.vectors.models import BaseModelEntry
 from gpu_worker.protocol.models import ModelRef, context_length, resolve_model
 from gpu_worker.protocol.training import DpoPreset
@@ -27,6 +28,16 @@ PRESETS = {
     "HuggingFaceTB/SmolLM2-360M-Instruct": _SMOLLM2,
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": _SMOLLM2,
 }
+
+
+class _DpoSettings(Input, allow_inf_nan=False):
+    """What an operator may set of a `DpoPreset`. A mistake here would fail every dpo job."""
+
+    layer: NonNegativeInt | None
+    alpha: PositiveFloat
+    epochs: PositiveInt
+    learning_rate: PositiveFloat
+    warmup_steps: NonNegativeInt | None
 
 
 def list_base_models() -> QuerySet[BaseModelEntry]:
@@ -61,13 +72,13 @@ def set_base_model(
     A model from the hub keeps its revision until another is named, so it never changes under
     its vectors. A folder is whatever it holds now.
     """
-    current = list_base_models().filter(model_id=model_id).first()
-    if current and revision is None and not Path(model_id).is_dir():
-        ref = current.ref
+    same_model = BaseModelEntry.objects.filter(model_id=model_id)
+    known = same_model.order_by("-is_current", "-id").first()
+    if known and revision is None and not Path(model_id).is_dir():
+        ref = known.ref
     else:
         ref = resolve_model(model_id, revision)
-    same_model = BaseModelEntry.objects.filter(model_id=model_id)
-    entry = same_model.filter(revision=ref.revision).first() or _new_entry(ref, current)
+    entry = same_model.filter(revision=ref.revision).first() or _new_entry(ref, known)
 
     if inference_url is not None:
         entry.inference_url = inference_url.rstrip("/")
@@ -76,7 +87,7 @@ def set_base_model(
     if question_writer is not None:
         writer = resolve_model(question_writer).model_dump() if question_writer else None
         entry.question_writer = writer
-    entry.dpo = parse(DpoPreset, entry.dpo | (dpo or {})).model_dump()
+    entry.dpo = parse(_DpoSettings, entry.dpo_preset.model_dump() | (dpo or {})).model_dump()
     _validate(entry)
 
     with transaction.atomic():

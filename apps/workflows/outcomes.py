@@ -6,14 +6,13 @@ import math
 from django.db import transaction
 from django.db.models import Max
 
-from apps.accounts.actors import Actor
 from apps.jobs import states
 from apps.jobs.models import Job
 from apps.vectors.marked_secrets import review_versions
 from apps.vectors.models import Findings, Vector, Version
 from apps.vectors.storage import TRAINING_DATA, artifact_store, put_private, uploading
 from apps.workflows.events import announce_job, announce_version
-from apps.workflows.release import make_live
+from apps.workflows.release import go_live
 from gpu_worker.protocol.report import Report
 from gpu_worker.protocol.training import TrainingResult
 from gpu_worker.store import ArtifactStore
@@ -81,7 +80,7 @@ def _record_version(claimed: Job, report: Report, digest: str, data_key: str) ->
 
     announce_version(version, "version.held" if version.hold_reasons else "version.ready")
     if job.promote and not version.hold_reasons:
-        make_live(Actor.system(vector.organisation), version)
+        go_live(version)
     reasons = "".join(f" {reason['message']}" for reason in version.hold_reasons)
     states.succeed(
         job, version=version, message=f"Version {version.number} is {version.status}.{reasons}"

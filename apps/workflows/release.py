@@ -5,7 +5,7 @@ from django.db import transaction
 from apps.accounts.actors import Actor
 from apps.common.errors import Conflict, NotFound, QuotaExceeded
 from apps.common.inputs import Input, LabelName, parse
-from apps.jobs.models import ACTIVE, Kind
+from apps.jobs.models import Kind, Status
 from apps.vectors.models import Label, Version
 from apps.vectors.reading import get_version, lock_vector
 from apps.workflows.events import announce_version
@@ -22,7 +22,7 @@ def promote_version(*, actor: Actor, name: str, number: int, override: bool = Fa
     """Make a version live. One that may leak needs `override`."""
     version = get_version(lock_vector(actor=actor, name=name), number)
     if not version.is_live:
-        make_live(actor, version, override=override)
+        _make_live(actor, version, override=override)
         _outrank_retraining(version)
     return version
 
@@ -49,8 +49,7 @@ def set_label(*, actor: Actor, name: str, label: str, number: int, override: boo
     if vector.labels.exclude(name=label).count() >= MAX_LABELS:
         raise QuotaExceeded(f"A vector may have {MAX_LABELS} labels. Remove one first.")
     _release(actor, version, override)
-    actor.record("label.set", str(version), label=label)
-    return vector.labels.update_or_create(name=label, defaults={"version": version})[0]
+    return _point(actor, label, version)
 
 
 @transaction.atomic
@@ -61,16 +60,30 @@ def remove_label(*, actor: Actor, name: str, label: str) -> None:
     actor.record("label.removed", name, label=label)
 
 
-def make_live(actor: Actor, version: Version, *, override: bool = False) -> None:
+def go_live(version: Version) -> None:
+    """For a job's new version. One that an upgrade made of the live prompt takes its labels too."""
+    actor, old = Actor.system(version.vector.organisation), version.vector.live_version
+    _make_live(actor, version)
+    if old and old.recipe_id == version.recipe_id:
+        for label in old.labels.all():
+            _point(actor, label.name, version)
+
+
+def _make_live(actor: Actor, version: Version, *, override: bool = False) -> None:
     """The caller holds the lock on the version's vector."""
     live = version.vector.live_version
     version.replaced_number = live.number if live else None
     _switch(actor, version, "version.promoted", override)
 
 
+def _point(actor: Actor, label: str, version: Version) -> Label:
+    actor.record("label.set", str(version), label=label)
+    return version.vector.labels.update_or_create(name=label, defaults={"version": version})[0]
+
+
 def _outrank_retraining(chosen: Version) -> None:
-    """An upgrade that is retraining the prompt just replaced must not bring it back."""
-    retraining = chosen.vector.jobs.filter(kind=Kind.RETRAIN, status__in=ACTIVE)
+    """An upgrade of the prompt just replaced must not bring it back, even if it is retried."""
+    retraining = chosen.vector.jobs.filter(kind=Kind.RETRAIN).exclude(status=Status.SUCCEEDED)
     retraining.exclude(recipe=chosen.recipe_id).update(promote=False)
 
 

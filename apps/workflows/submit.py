@@ -77,9 +77,11 @@ def update_vector(
         if getattr(data, field) not in (None, value):
             changed.append(field)
 
-    latest = vector.jobs.filter(number=vector.job_count)
-    if not changed and not latest.filter(status__in=[Status.FAILED, Status.CANCELLED]).exists():
-        under_way = latest.filter(status__in=ACTIVE).exclude(kind=Kind.RETRAIN)
+    # Not the vector's latest job, which may be an upgrade's, for an older prompt.
+    own_jobs = vector.jobs.filter(recipe=vector.recipe_id)
+    if not changed and own_jobs.latest("number").status not in (Status.FAILED, Status.CANCELLED):
+        # An upgrade of the live prompt is not the owner's to stage.
+        under_way = own_jobs.filter(status__in=ACTIVE).exclude(recipe=_live_recipe_id(vector))
         if data.promote is not None and under_way.update(promote=data.promote):
             actor.record("vector.edited", vector.name, changed=["promote"])
         return Submission(vector, None, [])
@@ -106,8 +108,10 @@ def retry_job(*, actor: Actor, job_id: str) -> Job:
         raise Conflict(f"Only a failed or cancelled job can be retried; this one is {old.status}.")
     if old.number != vector.job_count:
         raise Conflict(f"{vector.name} has a newer job than this one.", code="superseded")
-    _require_job_quota(actor)
+    if old.kind != Kind.RETRAIN:
+        _require_job_quota(actor)
     job = Job(
+        kind=old.kind,
         recipe_id=old.recipe_id,
         base_model=get_base_model(old.base_model.model_id),
         method=old.method,
@@ -190,10 +194,15 @@ def _starting_point(vector: Vector, job: Job) -> Version | None:
         effort__in=efforts[efforts.index(job.effort) :],
     )
     live = versions.filter(vector__live_version=F("pk")).first()
-    # A refit unlearns a newly marked secret, but would inherit a leak that the audit found.
+    # A refit would inherit a leak that the audit found. For a newly marked secret, the worker
+    # itself sees whether the version was taught it, and then trains afresh.
     if live and not any(reason["kind"] == "leak" for reason in live.failed_checks):
         return live
     return versions.filter(failed_checks=[]).order_by("-number").first()
+
+
+def _live_recipe_id(vector: Vector) -> str | None:
+    return vector.live_version.recipe_id if vector.live_version else None
 
 
 def _lock_job(actor: Actor, job_id: str) -> tuple[Vector, Job]:

@@ -5,7 +5,7 @@ from django.core.management.base import CommandError, CommandParser
 from apps.jobs.models import Job
 from apps.vectors.models import BaseModelEntry
 from apps.workflows.management.base import ServiceCommand
-from apps.workflows.upgrade import retrain_vectors
+from apps.workflows.upgrade import labels_left_behind, retrain_vectors
 
 
 class Command(ServiceCommand):
@@ -24,3 +24,6 @@ class Command(ServiceCommand):
             queued += isinstance(outcome, Job)
             self.stdout.write(f"{vector.organisation}/{vector}: {outcome}")
         self.stdout.write(f"{behind} vectors were behind. Queued {queued} jobs.")
+        for label in labels_left_behind(model_id=model_id, to=to):
+            name = f"{label.vector.organisation}/{label.vector}@{label.name}"
+            self.stdout.write(f"{name} still needs the old model: version {label.version.number}.")
