@@ -15,7 +15,7 @@ from apps.accounts import members
 from apps.accounts.actors import Actor
 from apps.accounts.models import Membership, Organisation, Role, User
 from apps.accounts.organisations import ensure_organisation
-from apps.common.errors import NotFound
+from apps.common.errors import Conflict, NotFound
 from apps.common.inputs import parse
 
 LOCAL_OPERATOR = "operator@localhost"
@@ -63,6 +63,8 @@ def recovery_link(base_url: str, *, email: str) -> str:
     user = User.objects.filter(email=email.strip().lower()).first()
     if user is None:
         raise NotFound(f"There is no user {email}.", param="email")
+    if not user.is_active:
+        raise Conflict(f"{user.email} is deactivated. Activate the user in the admin first.")
     user.set_unusable_password()
     user.save(update_fields=["password"])
     return _sign_in_link(base_url, user)
@@ -117,5 +119,4 @@ def _sign_in_link(base_url: str, user: User) -> str:
 
 
 def _link(base_url: str, route: str, token: str) -> str:
-    # In the query, since request logs keep the path.
     return f"{base_url.rstrip('/')}{reverse(route)}?{urlencode({'token': token})}"

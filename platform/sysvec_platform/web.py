@@ -69,7 +69,7 @@ async def _observe(scope: Scope, receive: asgi.Receive, send: asgi.Send) -> None
 
 
 def _route(path: str) -> str:
-    """The URL's pattern. The path itself is the caller's text, and may hold a sign-in token."""
+    """The URL's pattern. The path itself is the caller's text."""
     try:
         route = resolve(path).route
     except Resolver404:

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.accounts.organisations import ensure_organisation
+from apps.common.errors import Conflict
 from apps.dashboard import access
 from tests.dashboard.routes import signed_in
 from tests.support.tenants import PASSWORD
@@ -102,6 +103,13 @@ def test_an_operators_link_shuts_out_whoever_held_the_account_before(acme):
     browser.post("/account/password", NEW_PASSWORD)
     assert browser.get("/admin/").status_code == 200
     assert sign_in("ops@corp.test", NEW_PASSWORD["new_password1"]).status_code == 302
+
+
+def test_a_deactivated_user_gets_no_link_that_would_not_open(web):
+    User.objects.create_user("gone@acme.test", PASSWORD, is_active=False)
+    with pytest.raises(Conflict, match="deactivated"):
+        access.recovery_link("", email="gone@acme.test")
+    assert User.objects.get().check_password(PASSWORD)
 
 
 def test_changing_a_password_takes_the_old_one(owner):

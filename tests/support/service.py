@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -88,8 +88,9 @@ class Tenant(httpx.Client):
         self.promote(name, job["version"])
         return job["version"]
 
-    def running(self, job_id):
-        wait_until(lambda: self.job(job_id)["status"] == "running", f"{job_id} to run")
+    def started(self, job_id):
+        # Not "running": a short job may end between two looks.
+        wait_until(lambda: self.job(job_id)["started_at"], f"{job_id} to start")
 
     def promote(self, name, number):
         self.call("POST", f"/v1/vectors/{name}/versions/{number}/promote", override=True)
@@ -258,6 +259,18 @@ class Production(Service):
             for name, process in self.processes.items()
             if name.startswith("training-")
         }
+
+    @contextmanager
+    def training_paused(self):
+        """No job starts or ends within the block."""
+        workers = [self.processes[name] for name in self.training_workers().values()]
+        for worker in workers:
+            worker.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for worker in workers:
+                worker.send_signal(signal.SIGCONT)
 
     def wait_for_training_workers(self):
         def registered():

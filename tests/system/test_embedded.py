@@ -4,6 +4,7 @@ import shutil
 import signal
 import stat
 
+import httpx
 import psutil
 import pytest
 
@@ -29,11 +30,11 @@ def test_it_survives_being_killed_and_stops_when_asked(tmp_path, tiny_model_fold
     with Embedded(tmp_path, tiny_model_folder, environment=settings) as service:
         acme = service.client(service.create_key())
         job_id = acme.submit("shop")
-        acme.running(job_id)
+        acme.started(job_id)
         workers = children_of(service).values()
 
         service.stop("up", signal.SIGKILL)
-        wait_until(lambda: all(map(has_ended, workers)), "the workers to end", timeout=10)
+        wait_until(lambda: all(map(has_ended, workers)), "the workers to end")
         # The folder is the whole service, so a copy of it is a backup.
         shutil.copytree(service.data, tmp_path / "backup")
         shutil.rmtree(service.data)
@@ -48,7 +49,7 @@ def test_it_survives_being_killed_and_stops_when_asked(tmp_path, tiny_model_fold
         service.wait_until_ready()
         assert acme.ask("shop").choices[0].message.content == answer
 
-        acme.running(acme.submit("unfinished"))
+        acme.started(acme.submit("unfinished"))
         workers = children_of(service).values()
         assert service.stop("up") == 0
         assert len(workers) == 2 and all(map(has_ended, workers))
@@ -83,6 +84,35 @@ def test_create_key_prints_the_key_alone(service):
     assert service.client(key).get("/v1/vectors").status_code == 403
 
 
+def test_invite_and_reset_password_print_links_that_open(service):
+    def link(*arguments):
+        result = run_server_command(*arguments, "--data", service.data, "--email", "kim@cli.test")
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout.strip()
+
+    def send_form(browser, url, **fields):
+        browser.get(url).raise_for_status()
+        return browser.post(
+            url, data=fields | {"csrfmiddlewaretoken": browser.cookies["sysvec_csrf"]}
+        )
+
+    with httpx.Client(follow_redirects=True, timeout=120, trust_env=False) as browser:
+        invitation = link("invite", "--org", "invited")
+        assert invitation.startswith(f"{service.url}/")
+        vectors = send_form(browser, invitation, password="a long enough password").url
+        assert vectors.path.endswith("/vectors")
+
+        recovery = link("reset-password")
+        assert browser.get(vectors).url.path == "/account/sign-in"
+        assert send_form(browser, recovery).url.path == "/account/password"
+
+
+def test_calibrate_prints_the_best_pair(tiny_model_folder):
+    options = ["--layer", 1, "--alpha", 2, "--epochs", 1, "--work-scale", 0.01]
+    result = run_server_command("calibrate", tiny_model_folder, *options)
+    assert result.stdout.endswith("Best: layer 1, alpha 2.0\n"), result.stderr
+
+
 @pytest.mark.parametrize(
     ("command", "reason"),
     [
@@ -90,6 +120,7 @@ def test_create_key_prints_the_key_alone(service):
         ("up --data {used} --port {free}", "Another `sysvec-server up` is using"),
         ("up --data {new} --port {free} --model {new}", "Cannot read config.json of the model"),
         ("create-key --data {used} --org= --scope chat", "name"),
+        ("invite --data {used} --org a --email a@cli.test --url cli.test", "as --url or"),
         ("web", "Production mode needs SYSVEC_SECRET_KEY"),
     ],
 )

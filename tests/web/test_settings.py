@@ -7,7 +7,13 @@ from kombu import Connection
 
 from gpu_worker.store import generate_key
 from sysvec_platform.broker import Transport
-from sysvec_platform.settings.environment import SECRETS, SERVICES, required_settings
+from sysvec_platform.settings.environment import (
+    SECRETS,
+    SERVICES,
+    number,
+    public_url,
+    required_settings,
+)
 
 
 @pytest.fixture
@@ -37,6 +43,21 @@ def test_the_artifact_keys_must_not_open_prompts(production):
         required_settings(production)
 
 
+@pytest.mark.parametrize("text", ["four", "2.5", "0", "inf"])
+def test_a_bad_number_is_named(monkeypatch, text):
+    monkeypatch.setenv("SYSVEC_MAX_ATTEMPTS", text)
+    with pytest.raises(ImproperlyConfigured, match="SYSVEC_MAX_ATTEMPTS must be a whole number"):
+        number("SYSVEC_MAX_ATTEMPTS", 4, least=1)
+
+
+def test_the_public_address_needs_its_scheme(monkeypatch):
+    monkeypatch.setenv("SYSVEC_PUBLIC_URL", "https://sysvec.example/")
+    assert public_url() == "https://sysvec.example"
+    monkeypatch.setenv("SYSVEC_PUBLIC_URL", "sysvec.example")
+    with pytest.raises(ImproperlyConfigured, match="must start with https://"):
+        public_url()
+
+
 def test_embedded_mode_makes_private_secrets_once_and_lets_variables_win(tmp_path):
     environ = {"SYSVEC_DATA_DIR": str(tmp_path / "data")}
     first = required_settings(environ)
@@ -50,8 +71,8 @@ def test_embedded_mode_makes_private_secrets_once_and_lets_variables_win(tmp_pat
 def test_the_embedded_broker_delivers_in_order_to_the_right_queue(tmp_path):
     options = {"folder": tmp_path / "broker", "polling_interval": 0.01}
     with Connection(transport=Transport, transport_options=options) as connection:
-        for number in range(20):
-            connection.Producer().publish(number, routing_key=f"queue-{number % 2}")
+        for index in range(20):
+            connection.Producer().publish(index, routing_key=f"queue-{index % 2}")
         channel = connection.default_channel
         received = [channel.basic_get("queue-1", no_ack=True).decode() for _ in range(10)]
         assert received == list(range(1, 20, 2))

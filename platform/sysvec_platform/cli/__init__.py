@@ -17,6 +17,7 @@ from typer import Option
 from gpu_worker.protocol.errors import WorkerError
 from sysvec_platform.cli.setup import (
     LOOPBACK,
+    address_for_links,
     bind,
     explained_errors,
     lock_data_folder,
@@ -42,7 +43,10 @@ Data = Annotated[
     Option(file_okay=False, envvar="SYSVEC_DATA_DIR", help="The embedded service's folder."),
 ]
 Org = Annotated[str, Option(help="The organisation, which is created if needed.")]
-PublicUrl = Annotated[str, Option(envvar="SYSVEC_PUBLIC_URL", help="Where people reach it.")]
+PublicUrl = Annotated[
+    str | None,
+    Option(help="Where people reach the service. Default: SYSVEC_PUBLIC_URL, or that of `up`."),
+]
 Port = Annotated[int, Option(min=1, max=65535)]
 WorkScale = Annotated[
     float | None, Option(min=0.001, help="Multiplies each effort's questions, steps and audit.")
@@ -103,7 +107,7 @@ def create_key(
 def invite(
     org: Org,
     email: Annotated[str, Option()],
-    url: PublicUrl,
+    url: PublicUrl = None,
     operator: Annotated[
         bool, Option("--operator", help="Also grant the admin. This resets their password.")
     ] = False,
@@ -113,18 +117,21 @@ def invite(
     setup_django(data)
     from apps.dashboard.access import invitation_link
 
+    url = address_for_links(url)
     with explained_errors():
         print(invitation_link(url, organisation_name=org, email=email, operator=operator))
 
 
 @app.command()
-def reset_password(email: Annotated[str, Option()], url: PublicUrl, data: Data = None) -> None:
+def reset_password(
+    email: Annotated[str, Option()], url: PublicUrl = None, data: Data = None
+) -> None:
     """End a user's password and sessions, and print a link with which they choose a new one."""
     setup_django(data)
     from apps.dashboard.access import recovery_link
 
     with explained_errors():
-        print(recovery_link(url, email=email))
+        print(recovery_link(address_for_links(url), email=email))
 
 
 @app.command(context_settings=_PASS_THROUGH)

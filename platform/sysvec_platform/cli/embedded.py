@@ -8,7 +8,6 @@ import socket
 import sys
 import threading
 import time
-from pathlib import Path
 
 import structlog
 from django.conf import settings
@@ -19,7 +18,7 @@ from apps.vectors.models import BaseModelEntry
 from apps.workflows.sweeper import forget_workers
 from sysvec_platform.cli import DEFAULT_MODEL
 from sysvec_platform.cli.children import Child
-from sysvec_platform.cli.setup import LOOPBACK, bind, on_stop_signals
+from sysvec_platform.cli.setup import LOOPBACK, bind, on_stop_signals, remember_address
 
 _DRAIN_SECONDS = 3
 _STOP_SECONDS = 6
@@ -33,6 +32,7 @@ def run_embedded(
     listener: socket.socket, lock: int, *, model_id: str | None, work_scale: float | None
 ) -> None:
     url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+    remember_address(url)
     with bind(LOOPBACK, 0) as probe:
         inference_port = probe.getsockname()[1]
     entry = _offer_only(model_id, f"http://{LOOPBACK}:{inference_port}", work_scale)
@@ -61,14 +61,8 @@ def _offer_only(
     """Only this model will have workers, so requests for another must be refused, not kept."""
     entries = BaseModelEntry.objects.order_by("-is_default", "-id")
     model_id = model_id or entries.values_list("model_id", flat=True).first() or DEFAULT_MODEL
-    # A hub model that was used before keeps its revision, so that its vectors still fit.
-    known = None if Path(model_id).is_dir() else entries.filter(model_id=model_id).first()
     entry = set_base_model(
-        model_id=model_id,
-        revision=known.revision if known else None,
-        inference_url=inference_url,
-        default=True,
-        work_scale=work_scale,
+        model_id=model_id, inference_url=inference_url, default=True, work_scale=work_scale
     )
     entries.exclude(pk=entry.pk).update(is_current=False, inference_url=inference_url)
     return entry

@@ -14,6 +14,7 @@ from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
 
+_ADDRESS_FILE = "address"
 _LOCK_WAIT_SECONDS = 5
 _OPEN_FILES = 10_240 if sys.platform == "darwin" else 65_536
 
@@ -100,6 +101,29 @@ def _migrate_embedded() -> None:
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def remember_address(url: str) -> None:
+    """`up` leaves its address in the data folder, for the commands that print links."""
+    from django.conf import settings
+
+    Path(str(settings.DATA_DIR), _ADDRESS_FILE).write_text(url)
+
+
+def address_for_links(given: str | None) -> str:
+    from django.conf import settings
+
+    from sysvec_platform.settings.environment import is_web_address
+
+    url = given or settings.PUBLIC_URL
+    if not url and settings.DATA_DIR and (file := settings.DATA_DIR / _ADDRESS_FILE).exists():
+        url = file.read_text()
+    if not is_web_address(url):
+        raise SystemExit(
+            "Give the service's address, such as https://sysvec.example.com,"
+            " as --url or SYSVEC_PUBLIC_URL."
+        )
+    return url
 
 
 @contextmanager

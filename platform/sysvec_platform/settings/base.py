@@ -7,7 +7,7 @@ from typing import Any
 import environ
 
 from gpu_worker.protocol.chat import MAX_BODY_BYTES
-from sysvec_platform.settings.environment import required_settings, split_keys
+from sysvec_platform.settings.environment import number, required_settings, split_keys
 
 env = environ.Env()
 _required = required_settings(os.environ)
@@ -21,7 +21,7 @@ ARTIFACT_KEYS = split_keys(_required["ARTIFACT_KEYS"])
 WORKER_TOKEN = _required["WORKER_TOKEN"]
 STORE_URL = _required["STORE_URL"]
 
-LEASE_SECONDS = env.float("SYSVEC_LEASE_SECONDS", 60)
+LEASE_SECONDS = number("SYSVEC_LEASE_SECONDS", 60.0, least=1)
 
 # Django
 
@@ -70,7 +70,7 @@ else:
     _database["OPTIONS"] = {
         "pool": {
             "min_size": 1,
-            "max_size": env.int("SYSVEC_DATABASE_POOL_SIZE", 10),
+            "max_size": number("SYSVEC_DATABASE_POOL_SIZE", 10, least=1),
             "timeout": 10,
         },
         "connect_timeout": 5,
@@ -81,9 +81,9 @@ DATABASES = {"default": _database}
 
 # Jobs
 
-RETRY_SECONDS = env.float("SYSVEC_RETRY_SECONDS", 10)  # doubles with each failed attempt
-MAX_ATTEMPTS = env.int("SYSVEC_MAX_ATTEMPTS", 4)
-STALL_SECONDS = env.float("SYSVEC_STALL_SECONDS", 1800)
+RETRY_SECONDS = number("SYSVEC_RETRY_SECONDS", 10.0, least=0)  # doubles with each failed attempt
+MAX_ATTEMPTS = number("SYSVEC_MAX_ATTEMPTS", 4, least=1)
+STALL_SECONDS = number("SYSVEC_STALL_SECONDS", 1800.0, least=1)
 
 JUDGE_URL = env.str("SYSVEC_JUDGE_URL", "")
 JUDGE_MODEL = env.str("SYSVEC_JUDGE_MODEL") if JUDGE_URL else ""

@@ -5,11 +5,12 @@ from urllib.parse import urlsplit
 
 from sysvec_platform.settings import base
 from sysvec_platform.settings.base import EMBEDDED, env
+from sysvec_platform.settings.environment import public_url
 
 WEBHOOK_ALLOWED_HOSTS = env.list("SYSVEC_WEBHOOK_ALLOWED_HOSTS", default=[])
 
 # Where people reach the service. Empty means the address that each request came to.
-PUBLIC_URL = env.str("SYSVEC_PUBLIC_URL", "").rstrip("/")
+PUBLIC_URL = public_url()
 
 base.INSTALLED_APPS += [
     "apps.webhooks",

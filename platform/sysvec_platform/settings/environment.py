@@ -2,9 +2,13 @@
 
 import fcntl
 import json
+import math
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -15,6 +19,8 @@ SERVICES = ("DATABASE_URL", "BROKER_URL", "STORE_URL")
 
 _MIN_DISTINCT_CHARACTERS = 10
 _PLACEHOLDERS = ("changeme", "change-me", "change_me", "example", "insecure", "replace")
+
+Number = TypeVar("Number", int, float)
 
 
 def required_settings(environ: Mapping[str, str]) -> dict[str, str]:
@@ -36,6 +42,28 @@ def required_settings(environ: Mapping[str, str]) -> dict[str, str]:
 
 def split_keys(value: str) -> list[str]:
     return [key.strip() for key in value.split(",")]
+
+
+def number(name: str, default: Number, *, least: float) -> Number:
+    """The variable's value, of the same type as `default`."""
+    text = os.environ.get(name)
+    with suppress(ValueError):
+        if least <= (value := type(default)(text or default)) < math.inf:
+            return value
+    kind = "a whole number" if isinstance(default, int) else "a number"
+    raise ImproperlyConfigured(f"{name} must be {kind}, {least:g} or more, not {text!r}.")
+
+
+def public_url() -> str:
+    url = os.environ.get("SYSVEC_PUBLIC_URL", "").rstrip("/")
+    # Without a scheme, cookies would lose their Secure flag and links would not open.
+    if url and not is_web_address(url):
+        raise ImproperlyConfigured("SYSVEC_PUBLIC_URL must start with https:// or http://.")
+    return url
+
+
+def is_web_address(url: str) -> bool:
+    return re.fullmatch(r"https?://[^\s/]\S*", url) is not None
 
 
 def _embedded_defaults(folder: Path) -> dict[str, str]:
