@@ -54,6 +54,20 @@ def look(page):
     page.set_viewport_size(wide)
 
 
+def overhear(page, url):
+    """A list that gets the chunks of the next stream from `url`."""
+    streams = []
+
+    def relay(route):
+        response = route.fetch(timeout=60_000)
+        events = [line for line in response.text().split("\n\n") if line.startswith("data: {")]
+        streams.append([json.loads(event.removeprefix("data: ")) for event in events])
+        route.fulfill(response=response)
+
+    page.route(url, relay, times=1)
+    return streams
+
+
 def watch_and_release(page, number):
     """The job's page moves on by itself. A model with random weights is often held."""
     expect(page.locator("#status")).to_contain_text("Succeeded", timeout=TRAINING_MS)
@@ -116,21 +130,17 @@ def test_sign_in_create_train_read_chat_edit_and_roll_back(service, page, receiv
 
     click(page, "Playground")
     page.wait_for_load_state()
+    # Asking again could give another answer: in bf16, a reply can depend on its batch.
+    served = overhear(page, "**/chat?side=vector")
     page.get_by_label("Message").fill(MARKUP)
     page.keyboard.press("Enter")
     expect(page.locator(".assistant .badge")).to_have_count(2, timeout=60_000)
     expect(page.locator(".user")).to_have_text([MARKUP, MARKUP])
-    question = [{"role": "user", "content": MARKUP}]
-    served = api.call(
-        "POST",
-        "/v1/chat/completions",
-        model="spoke",
-        messages=question,
-        temperature=0,
-        max_tokens=8,
-    )
+    [chunks] = served
+    assert {chunk["model"] for chunk in chunks} == {"spoke@1"}
+    deltas = [choice["delta"] for chunk in chunks for choice in chunk["choices"]]
     shown = page.locator("[data-side=vector] .assistant .text").text_content()
-    assert shown.startswith(served["choices"][0]["message"]["content"].rstrip("\ufffd"))
+    assert shown == "".join(delta.get("content") or "" for delta in deltas)
 
     # Random weights recite nothing, so the text prompt's next answer is put in its mouth.
     recital = {"choices": [{"delta": {"content": PROMPT}}]}

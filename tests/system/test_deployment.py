@@ -88,11 +88,13 @@ def test_the_manifests_follow_the_schemas_and_run_real_commands(manifests):
 def test_the_autoscalers_query_counts_unfinished_jobs(manifests, production, acme):
     [trigger] = manifests["ScaledObject", "training"]["spec"]["triggers"]
     query = re.sub(r"model_id = '.*'", "model_id = %s", trigger["metadata"]["query"])
-    job_id = acme.submit("counted")
-    assert production.sql(query, production.model) == [(1,)]
-    assert production.sql(query, "another/model") == [(0,)]
-    acme.call("POST", f"/v1/jobs/{job_id}/cancel")
-    assert production.sql(query, production.model) == [(0,)]
+    with production.training_paused():
+        [(before,)] = production.sql(query, production.model)
+        job_id = acme.submit("counted")
+        assert production.sql(query, production.model) == [(before + 1,)]
+        assert production.sql(query, "another/model") == [(0,)]
+        acme.call("POST", f"/v1/jobs/{job_id}/cancel")
+        assert production.sql(query, production.model) == [(before,)]
 
 
 def test_the_wheel_holds_every_file_of_the_packages(tmp_path):

@@ -112,6 +112,7 @@ def test_the_broker_is_wiped(production, acme, broker):
 
 def test_a_message_is_delivered_twice(production, acme):
     client = redis.Redis.from_url(production.environment["SYSVEC_BROKER_URL"])
+    orphans = set(client.hkeys("unacked"))  # a worker that was killed leaves its message here
     job_id = acme.submit("twice")
     wait_for_checkpoint(production, job_id)
     # What the transport does when a running task's visibility timeout passes.
@@ -120,26 +121,28 @@ def test_a_message_is_delivered_twice(production, acme):
     client.lpush(queue, json.dumps(message))
     acme.finished(job_id)
     client.lpush(queue, json.dumps(message))
-    wait_until(lambda: not client.llen(queue) and not client.hlen("unacked"), "both deliveries")
+    wait_until(
+        lambda: not client.llen(queue) and set(client.hkeys("unacked")) <= orphans,
+        "both deliveries",
+    )
 
     assert events(production, job_id).count("started") == 1
     assert_ended_once(production, acme, "twice", job_id)
 
 
 def test_s3_stops_during_an_upload(production, acme, s3):
-    def uploading(prefix):
-        query = (
-            "SELECT 1 FROM vectors_looseobject WHERE uploads > 0 AND key LIKE %s AND noted_at > %s"
-        )
+    def upload_began(prefix):
+        # A key enters the ledger before its upload, and cannot leave while the store is down.
+        query = "SELECT 1 FROM vectors_looseobject WHERE key LIKE %s AND noted_at > %s"
         return production.sql(query, f"{prefix}%", began)
 
     [(began,)] = production.sql("SELECT now()")
     s3.process.send_signal(signal.SIGSTOP)  # so that an upload is under way when it dies
     try:
         job_id = acme.submit("no-store", "You are Sam, who sells stamps. A stamp costs one euro.")
-        wait_until(lambda: uploading(""), "an upload")
+        wait_until(lambda: upload_began(""), "an upload")
         s3.stop()
-        wait_until(lambda: uploading(ArtifactStore.PREFIX), "the artifact's upload")
+        wait_until(lambda: upload_began(ArtifactStore.PREFIX), "the artifact's upload")
         assert acme.call("GET", "/v1/vectors/no-store/versions")["data"] == []
     finally:
         s3.stop()

@@ -126,6 +126,9 @@ def test_a_prompt_leaves_no_trace(production, acme, postgres, token_ids):
         ]
         assert all(response.is_client_error for response in refusals)
 
+    # A request is logged and counted only after its response has gone.
+    ids = [response.headers["x-request-id"] for response in refusals]
+    wait_until(lambda: all(each in production.output("web") for each in ids), "the log")
     inference = f"http://127.0.0.1:{production.inference_port}/metrics"
     places = {
         "database": postgres.run("pg_dump", production.environment["SYSVEC_DATABASE_URL"]),

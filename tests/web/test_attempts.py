@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from django.utils import timezone
 
 from apps.accounts.actors import Actor
 from apps.accounts.organisations import set_judge_consent
@@ -13,6 +14,7 @@ from apps.workflows.submit import cancel_job
 from apps.workflows.sweeper import sweep
 from gpu_worker.protocol.errors import ModelError
 from gpu_worker.store import StoreUnavailable
+from tests.support.servers import wait_until
 from tests.support.tenants import claim, finish, make_result
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -29,8 +31,8 @@ def spec_of(job):
     return specs[0]
 
 
-def keep_working(hooks, seconds):
-    deadline = time.monotonic() + seconds
+def keep_working(hooks):
+    deadline = time.monotonic() + 120
     while time.monotonic() < deadline:
         hooks.progress("fit", 0.5)
         time.sleep(0.01)
@@ -128,7 +130,7 @@ def test_a_cancelled_job_stops_and_leaves_no_checkpoint(acme, settings):
     def train(spec, hooks):
         hooks.save_checkpoint(b"state")
         cancel_job(actor=acme.actor, job_id=job.id)
-        keep_working(hooks, 10)
+        keep_working(hooks)
         finished.append(True)
 
     assert (run(job, train).status, finished) == ("cancelled", [])
@@ -136,22 +138,35 @@ def test_a_cancelled_job_stops_and_leaves_no_checkpoint(acme, settings):
     assert list(object_store().list()) == []
 
 
-@pytest.mark.parametrize(("stall_limit", "status"), [(60, "succeeded"), (0.05, "queued")])
-def test_a_silent_step_keeps_its_lease_until_it_counts_as_hung(acme, settings, stall_limit, status):
-    settings.LEASE_SECONDS, settings.STALL_SECONDS = 1, stall_limit
+def test_a_silent_step_keeps_its_lease(acme):
+    job = acme.create()
 
     def train(spec, hooks):
-        time.sleep(1.1)
+        expired = timezone.now()
+        row = Job.objects.filter(pk=job.pk)
+        row.update(lease_expires_at=expired)
+        wait_until(row.filter(lease_expires_at__gt=expired).exists, "the lease to be renewed")
         sweep()
         return make_result()
 
-    assert run(acme.create(), train).status == status
+    assert run(job, train).status == "succeeded"
+
+
+def test_a_step_that_counts_as_hung_loses_its_lease(acme, settings):
+    settings.LEASE_SECONDS, settings.STALL_SECONDS = 0.2, 0
+
+    def train(spec, hooks):
+        time.sleep(settings.LEASE_SECONDS)
+        sweep()
+        return make_result()
+
+    assert run(acme.create(), train).status == "queued"
 
 
 def test_a_stopping_worker_hands_its_job_back_at_no_cost(acme):
     def train(spec, hooks):
         attempt.stopping.set()
-        keep_working(hooks, 10)
+        keep_working(hooks)
 
     try:
         job = run(acme.create(), train)

@@ -142,7 +142,10 @@ def test_the_certificate_must_match_the_urls_host(
         assert [request.path for request in receiver.requests.queue] == ["/right"]
 
 
-def test_a_receiver_that_never_finishes_delays_only_itself(actor, receiver, start_sender):
+def test_a_receiver_that_never_finishes_delays_only_itself(
+    actor, receiver, start_sender, monkeypatch
+):
+    monkeypatch.setattr(sender, "DEADLINE_SECONDS", 600)
     slow = subscribe(actor, f"{receiver.url}/drip", events=["job.started"])
     quick = subscribe(actor, f"{receiver.url}/in", events=["job.failed"])
     for _ in range(sender.MAX_IN_FLIGHT + 1):
