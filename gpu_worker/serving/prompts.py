@@ -1,7 +1,8 @@
 """From a chat request to the tokens that an engine reads."""
 
-import json
 from typing import Any
+
+from pydantic_core import from_json
 
 from gpu_worker.protocol.chat import ChatError, ChatRequest, Message
 from gpu_worker.protocol.errors import RenderError
@@ -53,9 +54,10 @@ def _for_template(message: Message) -> dict[str, Any]:
     fields["content"] = message.content or ""
     for call in fields.get("tool_calls", []):
         call["type"] = "function"
-        # Templates take the arguments as an object, where OpenAI sends its JSON.
+        # Templates take the arguments as an object, where OpenAI sends its JSON. Unlike
+        # `json.loads`, this refuses half characters and deep nesting, which break rendering.
         try:
-            call["function"]["arguments"] = json.loads(call["function"]["arguments"] or "{}")
-        except (ValueError, RecursionError):
+            call["function"]["arguments"] = from_json(call["function"]["arguments"] or "{}")
+        except ValueError:
             raise ChatError("A tool call's arguments are not JSON.", param="messages") from None
     return fields

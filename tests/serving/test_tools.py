@@ -96,6 +96,15 @@ def test_tools_and_their_results_reach_the_model(vllm_client, reference):
     assert streamed_text(vllm_client.chunks(AFTER_A_CALL, tools=[tool])) == expected
 
 
+@pytest.mark.parametrize(
+    "arguments", ["{", '{"a": "\\ud800"}', "[" * 700 + "]" * 700], ids=["cut", "surrogate", "deep"]
+)
+def test_a_call_with_unreadable_arguments_is_the_callers_fault(client, arguments):
+    call = CALL | {"function": {"name": "weather", "arguments": arguments}}
+    error = client.refusal([*user("Weather?"), {"role": "assistant", "tool_calls": [call]}])
+    assert (error["param"], "not JSON" in error["message"]) == ("messages", True)
+
+
 @pytest.mark.parametrize("schema", [{"type": "nonsense"}, {"$ref": "#/missing"}, {"enum": []}])
 def test_an_unusable_schema_is_refused(vllm_client, schema):
     unusable = {"type": "json_schema", "json_schema": {"schema": schema}}
