@@ -222,10 +222,6 @@ class ChatRequest(_Fields):
     def offered_tools(self) -> list[Tool]:
         return [] if self.tool_choice == "none" else self.tools
 
-    @property
-    def has_tool_messages(self) -> bool:
-        return any(message.role == "tool" or message.tool_calls for message in self.messages)
-
 
 def unsupported(param: str, reason: str, what: str | None = None) -> ChatError:
     message = f"Remove {what or param}: {reason}."

@@ -4,12 +4,13 @@ import json
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, Protocol
 
 from gpu_worker.model.rendering import ChatFormat
 from gpu_worker.model.steering import Steering
 from gpu_worker.model.threads import on_passing_thread
-from gpu_worker.protocol.chat import ChatRequest
+from gpu_worker.protocol.chat import ChatRequest, unsupported
 from gpu_worker.protocol.errors import ModelError
 from gpu_worker.protocol.models import ModelRef, context_length, model_file
 from gpu_worker.serving.options import EngineName, WorkerOptions
@@ -76,6 +77,13 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
+def refuse_tools(request: ChatRequest, reason: str) -> None:
+    if request.offered_tools:
+        raise unsupported("tools", reason)
+    if any(message.role == "tool" or message.tool_calls for message in request.messages):
+        raise unsupported("messages", reason, "tool calls and results from messages")
+
+
 def model_config(model: ModelRef) -> dict[str, Any]:
     return json.loads(model_file(model, "config.json").read_bytes())
 
@@ -95,6 +103,8 @@ def start_engine(options: WorkerOptions) -> Engine:
     check_architecture(options.model)
     # Imported here because the two engines are installed in different environments.
     if options.engine == EngineName.vllm:
+        if find_spec("vllm") is None:
+            raise ModelError("--engine vllm needs the `vllm` extra, in an environment of its own.")
         from gpu_worker.serving.vllm_engine.engine import VllmEngine
 
         return VllmEngine(options)

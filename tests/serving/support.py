@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from gpu_worker.model.artifact import Artifact
 from gpu_worker.model.steering import Steering, steered
 from gpu_worker.protocol.inference import CHAT_PATH, DONE, Frame
+from tests.support.servers import wait_until
 
 TOKEN = "t" * 32
 KEY = "k" * 32
@@ -111,6 +112,9 @@ class WorkerClient:
         samples = [sample for family in families for sample in family.samples]
         name = f"sysvec_inference_{name}"
         return sum(s.value for s in samples if (s.name, s.labels) == (name, labels))
+
+    def wait_for_open_answers(self, count):
+        wait_until(lambda: self.metric("open_answers") == count, f"{count} open answers")
 
 
 def deltas(chunks, index=0):

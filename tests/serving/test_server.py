@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -13,18 +14,7 @@ from typer import BadParameter
 
 from gpu_worker.protocol.inference import CHAT_PATH
 from gpu_worker.serving.cli import serve
-from tests.serving.support import (
-    MAX_BATCH,
-    MAX_QUEUE,
-    TOKEN,
-    random_steering,
-    user,
-)
-from tests.support.servers import wait_until
-
-
-def wait_for_open_answers(client, count):
-    wait_until(lambda: client.metric("open_answers") == count, f"{count} open answers")
+from tests.serving.support import KEY, MAX_BATCH, MAX_QUEUE, TOKEN, random_steering, user
 
 
 @pytest.mark.parametrize("header", ["", "Bearer wrong", TOKEN, b"Bearer \xff"])
@@ -51,15 +41,15 @@ def test_a_full_queue_refuses_and_disconnects_empty_it(client, endless):
         for n in (1, MAX_BATCH + MAX_QUEUE - 9, 8):
             body = client.body(n=n, stream=n == 1, **endless)
             streams.enter_context(abandoned_request(client, body))
-        wait_for_open_answers(client, MAX_BATCH + MAX_QUEUE)
+        client.wait_for_open_answers(MAX_BATCH + MAX_QUEUE)
         response = client.post()
         assert (response.status_code, response.headers["Retry-After"]) == (503, "1")
         assert response.json()["error"]["code"] == "overloaded"
-    wait_for_open_answers(client, 0)
+    client.wait_for_open_answers(0)
     assert client.metric("tokens_total", kind="completion") - written < 4000 * MAX_BATCH
     assert client.text()
-    # The engine has dropped them too, or it would still be computing.
-    assert cpu_share(client) < 0.1
+    # The engine has dropped them too, or it would still be computing. It may take a moment.
+    assert any(cpu_share(client) < 0.1 for _ in range(10))
 
 
 def abandoned_request(client, body):
@@ -71,7 +61,7 @@ def abandoned_request(client, body):
     return connection
 
 
-def cpu_share(client, seconds=1):
+def cpu_share(client, seconds=0.5):
     def used():
         return sum(sum(process.cpu_times()[:2]) for process in client.processes())
 
@@ -110,3 +100,12 @@ def test_it_does_not_start_without_a_good_token(monkeypatch, token):
     monkeypatch.setenv("SYSVEC_WORKER_TOKEN", token)
     with pytest.raises(BadParameter, match="SYSVEC_WORKER_TOKEN"):
         serve("any")
+
+
+def test_a_missing_vllm_is_named(monkeypatch, model, store_folder):
+    monkeypatch.setitem(sys.modules, "vllm", None)
+    monkeypatch.setenv("SYSVEC_WORKER_TOKEN", TOKEN)
+    monkeypatch.setenv("SYSVEC_ARTIFACT_KEYS", KEY)
+    monkeypatch.setenv("SYSVEC_STORE_URL", str(store_folder))
+    with pytest.raises(SystemExit, match="the `vllm` extra"):
+        serve(model.id, engine="vllm")

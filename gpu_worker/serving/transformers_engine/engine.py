@@ -17,6 +17,7 @@ from gpu_worker.serving.engine import (
     EngineFailure,
     Generation,
     OutputFormat,
+    refuse_tools,
     served_context_length,
 )
 from gpu_worker.serving.options import WorkerOptions
@@ -50,10 +51,7 @@ class TransformersEngine:
 
     def output_format(self, request: ChatRequest) -> OutputFormat:
         reason = "this model's engine does not offer it"
-        if request.offered_tools:
-            raise unsupported("tools", reason)
-        if request.has_tool_messages:
-            raise unsupported("messages", reason, "tool calls and results from messages")
+        refuse_tools(request, reason)
         if request.response_format.type != "text":
             raise unsupported("response_format", reason)
         return OutputFormat()

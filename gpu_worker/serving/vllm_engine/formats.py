@@ -11,9 +11,9 @@ from vllm.parser import Parser, ParserManager
 from vllm.sampling_params import SamplingParams
 from vllm.v1.structured_output.backend_xgrammar import validate_xgrammar_grammar
 
-from gpu_worker.protocol.chat import ChatError, ChatRequest, unsupported
+from gpu_worker.protocol.chat import ChatError, ChatRequest
 from gpu_worker.protocol.errors import ModelError
-from gpu_worker.serving.engine import MessagePart, OutputFormat
+from gpu_worker.serving.engine import MessagePart, OutputFormat, refuse_tools
 
 _TOOL_FIELDS = {"tools", "tool_choice", "parallel_tool_calls"}
 # Text in a chat template that tells how the model writes a call.
@@ -68,11 +68,8 @@ class OutputFormats:
         self._takes_tools = self._parser_class is not None and "tools" in template
 
     def for_request(self, request: ChatRequest) -> OutputFormat:
-        reason = "this model is not set up for tools"
-        if request.offered_tools and not self._takes_tools:
-            raise unsupported("tools", reason)
-        if request.has_tool_messages and not self._takes_tools:
-            raise unsupported("messages", reason, "tool calls and results from messages")
+        if not self._takes_tools:
+            refuse_tools(request, "this model is not set up for tools")
         if not request.offered_tools and request.response_format.type == "text":
             return OutputFormat()
         try:
