@@ -10,7 +10,9 @@ from gpu_worker.serving.options import WorkerOptions
 from gpu_worker.serving.service import ChatService
 from gpu_worker.store import ArtifactStore
 
-DRAIN_SECONDS = 60
+_DRAIN_SECONDS = 60
+# Enough to send errors. A request that waits for a dead engine to load its artifact never ends.
+_FAILED_DRAIN_SECONDS = 2
 # Longer than any client's or load balancer's, so that they never reuse a closing connection.
 _KEEP_ALIVE_SECONDS = 620
 
@@ -27,12 +29,15 @@ class WorkerServer(uvicorn.Server):
             log_config=None,
             access_log=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
         super().__init__(config)
         # A full collection over the libraries' objects would pause every stream.
         gc.freeze()
 
     async def on_tick(self, counter: int) -> bool:
+        if self.engine.alive:
+            return await super().on_tick(counter)
         # A failed engine ends the process, so that whatever supervises it starts another.
-        return await super().on_tick(counter) or not self.engine.alive
+        self.config.timeout_graceful_shutdown = _FAILED_DRAIN_SECONDS
+        return True
