@@ -1,5 +1,6 @@
 """Train a vector on a local service, and compare it with the text prompt that it replaces."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -74,21 +75,19 @@ def local_service(model: str, work_scale: float) -> Iterator[SysVec]:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     console.print(f"Starting SysVec on {model}. The first run downloads the model.")
+    # The shell's settings may name a deployment's database and store, which `up` would take over.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("SYSVEC_")}
     with tempfile.TemporaryDirectory(prefix="sysvec-demo-") as data:
+        environment["SYSVEC_DATA_DIR"] = data
         options = [f"--port={port}", f"--model={model}", f"--work-scale={work_scale}"]
         with subprocess.Popen(
-            [SERVER, "up", f"--data={data}", *options], stdout=subprocess.DEVNULL
+            [SERVER, "up", *options], env=environment, stdout=subprocess.DEVNULL
         ) as server:
             try:
                 wait_until_ready(url, server)
-                create_key = [
-                    SERVER,
-                    "create-key",
-                    f"--data={data}",
-                    "--org=demo",
-                    "--scope=manage",
-                ]
-                with SysVec(subprocess.check_output(create_key, text=True), url) as client:
+                create_key = [SERVER, "create-key", "--org=demo", "--scope=manage"]
+                key = subprocess.check_output(create_key, env=environment, text=True)
+                with SysVec(key, url) as client:
                     yield client
             finally:
                 server.terminate()
