@@ -11,13 +11,14 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
-# A record is a row's or an object's values by column name, with the line that it starts on.
-_Record = tuple[int, dict[str, Any]]
+# A record is a row's or an object's values by column name, with its place, such as "Line 3".
+_Record = tuple[str, dict[str, Any]]
 
 _QUESTION_COLUMNS = ("question", "questions")
 _CONDITION_COLUMNS = ("must_contain", "must_not_contain")
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\0"
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 class FileError(ValueError):
@@ -33,19 +34,19 @@ def read_prompt(data: bytes) -> str:
 
 def read_questions(data: bytes, filename: str) -> list[str]:
     """The questions in a JSON Lines, JSON, CSV or TSV file; any other name means one a line."""
-    return [_question(line, record) for line, record in _records(data, filename)]
+    return [_question(place, record) for place, record in _records(data, filename)]
 
 
 def read_checks(data: bytes, filename: str) -> list[dict[str, str]]:
     """Questions as in `read_questions`, each with `must_contain`, `must_not_contain` or both."""
     checks = []
-    for line, record in _records(data, filename):
+    for place, record in _records(data, filename):
         conditions = {
-            name: value for name in _CONDITION_COLUMNS if (value := _value(line, record, name))
+            name: value for name in _CONDITION_COLUMNS if (value := _value(place, record, name))
         }
         if not conditions:
-            raise FileError(f"Line {line} has neither `must_contain` nor `must_not_contain`.")
-        checks.append({"question": _question(line, record), **conditions})
+            raise FileError(f"{place} has neither `must_contain` nor `must_not_contain`.")
+        checks.append({"question": _question(place, record), **conditions})
     return checks
 
 
@@ -53,7 +54,7 @@ def _text(data: bytes) -> str:
     try:
         text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = len(error.object[: error.end].splitlines())
         raise FileError(f"Line {line} is not UTF-8 text. Save the file as UTF-8.") from None
     if "\0" in text:
         raise FileError("The file holds NUL bytes, so it is not plain text. Save it as UTF-8.")
@@ -77,7 +78,7 @@ def _records(data: bytes, filename: str) -> list[_Record]:
 def _line_records(text: str) -> Iterator[_Record]:
     for number, line in enumerate(text.split("\n"), start=1):
         if line.strip() and _column(line) != "question":
-            yield number, {"question": line}
+            yield f"Line {number}", {"question": line}
 
 
 def _json_records(text: str) -> Iterator[_Record]:
@@ -93,9 +94,16 @@ def _json_records(text: str) -> Iterator[_Record]:
             raise FileError(f"Line {error.lineno} is not valid JSON: {error.msg}.") from None
         except (RecursionError, ValueError):
             raise FileError(f"Line {line} holds JSON that is too deep or too large.") from None
-        for item in value if isinstance(value, list) else [value]:
-            fields = item if isinstance(item, dict) else {"question": item}
-            yield line, {_column(name): field for name, field in fields.items()}
+        if isinstance(value, list):
+            for number, item in enumerate(value, start=1):
+                yield f"Item {number} of the list on line {line}", _json_fields(item)
+        else:
+            yield f"Line {line}", _json_fields(value)
+
+
+def _json_fields(item: object) -> dict[str, Any]:
+    fields = item if isinstance(item, dict) else {"question": item}
+    return {_column(name): field for name, field in fields.items()}
 
 
 def _table_records(text: str) -> Iterator[_Record]:
@@ -117,7 +125,7 @@ def _table_records(text: str) -> Iterator[_Record]:
                 )
             is_blank = not "".join(row).strip(_SEPARATORS).strip()
             if not is_blank and [_column(cell) for cell in row] != header:
-                yield line, dict(zip(header, row, strict=False))
+                yield f"Line {line}", dict(zip(header, row, strict=False))
             line = header_line + rows.line_num + 1
     except csv.Error as error:
         raise FileError(f"Line {line} is not valid CSV ({error}). Check its quotes.") from None
@@ -132,10 +140,12 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
         for separator in _NO_SEPARATOR + _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             names = [_column(cell) for cell in cells]
-            if names.count("question") > 1:
-                raise FileError(f"Line {number} names two `question` columns. Keep one.")
-            if "question" in names:
-                return number, separator, names
+            if "question" not in names:
+                continue
+            for name in ("question", *_CONDITION_COLUMNS):
+                if names.count(name) > 1:
+                    raise FileError(f"Line {number} names two `{name}` columns. Keep one.")
+            return number, separator, names
     raise FileError(
         "The table has no `question` column. Add a header row that names it, "
         "or save the file as .txt with one question a line."
@@ -147,14 +157,16 @@ def _column(name: str) -> str:
     return "question" if name in _QUESTION_COLUMNS else name
 
 
-def _question(line: int, record: dict[str, Any]) -> str:
-    if question := _value(line, record, "question"):
+def _question(place: str, record: dict[str, Any]) -> str:
+    if question := _value(place, record, "question"):
         return question
-    raise FileError(f"Line {line} has no `question`.")
+    raise FileError(f"{place} has no `question`.")
 
 
-def _value(line: int, record: dict[str, Any], name: str) -> str:
+def _value(place: str, record: dict[str, Any], name: str) -> str:
     value = record.get(name)
     if not isinstance(value, str | None):
-        raise FileError(f"Line {line}: `{name}` must be text.")
+        raise FileError(f"{place}: `{name}` must be text.")
+    if value and _HALF_CHARACTER.search(value):
+        raise FileError(f"{place}: `{name}` holds half a character, such as a cut emoji.")
     return (value or "").strip()
