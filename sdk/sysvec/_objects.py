@@ -40,7 +40,7 @@ class Notice(Data):
 def route(*segments: str | int) -> str:
     """A path below /v1. Servers decode an escaped slash, so a name that holds one is refused."""
     for text in map(str, segments):
-        if text in ("", ".", "..") or "/" in text:
+        if text in ("", ".", "..") or "/" in text or not text.isprintable():
             raise SysVecError(f"{text!r} is not a valid name or id.")
     return "/v1/" + "/".join(quote(str(segment), safe="") for segment in segments)
 

@@ -30,6 +30,8 @@ _CONNECT_SECONDS = 5
 # After these the service has done nothing, so any request may be sent again.
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 _TURNED_AWAY = (429, 503)
+# A proxy cannot reach a service on this machine, and would see the key and the prompt.
+_NEVER_PROXIED = {f"all://{host}": None for host in ("localhost", "127.0.0.1", "[::1]")}
 
 
 class Session(ABC):
@@ -42,6 +44,7 @@ class Session(ABC):
             base_url=_service_url(base_url),
             headers={"Authorization": f"Bearer {api_key}"},
             timeout=httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
+            mounts=_NEVER_PROXIED,
         )
 
     async def fetch(self, kind: type[D], method: str, path: str, **options: Any) -> D:
@@ -115,7 +118,10 @@ class Session(ABC):
         self, method: str, path: str, *, stream: bool = False, **options: Any
     ) -> httpx2.Response:
         """A successful response, after as many retries as are safe."""
-        request = self.http.build_request(method, path, **options)
+        try:
+            request = self.http.build_request(method, path, **options)
+        except ValueError as error:  # text that is not Unicode, or a number that is not finite
+            raise SysVecError(f"The request cannot be encoded: {error}") from None
         repeatable = method == "GET" or "Idempotency-Key" in request.headers
         attempt = 0
         with self._connection_errors():

@@ -84,6 +84,9 @@ def test_failures_name_their_cause(run, sdk, monkeypatch):
         "push shop prompt.txt --base-model none": "base_model",
         "report shop": "no vector named shop",
         "chat shop": "standard input",
+        "chat shop caf\udce9": "cannot be encoded",  # an argument typed in another encoding
+        "chat shop Hello --temperature nan": "cannot be encoded",
+        "versions caf\udce9": "not a valid name",
     }
     for command, cause in causes.items():
         failed = run(command)
@@ -98,6 +101,7 @@ def test_versions_are_listed_released_downloaded_and_deleted(run, sdk, acme):
     finish(acme.edit(system_prompt="Be brief."))
     assert run("list").out.splitlines()[1].split()[:2] == ["shop", "2"]
     assert run("rollback shop").out == "shop@1 is live.\n"
+    assert run("promote shop@").code == 1
     assert run("label shop@1 stable").out == "shop@stable is shop@1.\n"
     assert [line.split()[:3] for line in run("versions shop").out.splitlines()[1:]] == [
         ["2", "ready", "-"],
@@ -116,11 +120,13 @@ def test_the_report_shows_lost_facts_as_plain_text(run, sdk, acme):
     report = make_report(hold="fidelity", withheld=["TANDEM-7731"])
     report.fidelity.facts[0].status = "lost"
     report.fidelity.facts[0].answer = "\x1b[2J[bold]30 days"
+    report.fidelity.facts[0].question = "退货期限是多久" * 40
     finish(acme.create("shop"), report=report)
     shown = run("report shop").out
     for expected in ("shop@1 is held", "Lost fact: Returns", "[bold]30 days", "TANDEM-7731"):
         assert expected in shown
     assert "\x1b" not in shown
+    assert 0 < shown.count("退货期限是多久") < 40
 
 
 def test_jobs_are_followed_cancelled_and_retried(run, sdk, acme, trainer):

@@ -1,4 +1,5 @@
 import re
+import socket
 import subprocess
 import sys
 
@@ -241,6 +242,14 @@ def test_bad_settings_name_the_cause(key, url, cause):
 
 def test_the_base_url_may_be_the_one_given_to_openai(sdk, live_server, acme):
     assert SysVec(f"{acme.key}\r\n", f"{live_server.url}/v1/").organisation.get().name == "acme"
+
+
+def test_a_service_on_this_machine_is_never_called_through_a_proxy(sdk, monkeypatch):
+    with socket.socket() as proxy:
+        proxy.bind(("127.0.0.1", 0))  # it does not listen, so a call through it fails
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        assert SysVec(max_retries=0).organisation.get().name == "acme"
 
 
 def test_secrets_stay_out_of_reprs(sdk, acme):

@@ -1,7 +1,6 @@
 """A version's report, as text."""
 
 from collections.abc import Callable
-from textwrap import shorten
 from typing import TypeVar
 
 from sysvec.cli.output import heading, say, table
@@ -68,4 +67,10 @@ def _sides(values: SideBySide[T], render: Callable[[T], str]) -> list[str]:
 def _print_exchange(**parts: str | None) -> None:
     for label, text in parts.items():
         if text is not None:
-            say(f"  {label + ':':<8}{shorten(text, _EXCERPT_LENGTH)}")
+            say(f"  {label + ':':<8}{_excerpt(text)}")
+
+
+def _excerpt(text: str) -> str:
+    # Not cut at a word's end, since some languages have no spaces.
+    line = " ".join(text.split())
+    return line if len(line) <= _EXCERPT_LENGTH else f"{line[:_EXCERPT_LENGTH]} [...]"

@@ -150,7 +150,9 @@ def delete(
 
 
 def _find(client: SysVec, reference: str, number: int | None) -> Version:
-    name, _, pin = reference.partition("@")
+    name, at, pin = reference.partition("@")
+    if at and not pin:  # a script's unset variable must not mean the newest version
+        raise SysVecError(f"{reference} has no number or label after the @.")
     if pin and number is not None:
         raise SysVecError(f"Name the version once: {reference} or {name} {number}.")
     if pin:
