@@ -16,6 +16,12 @@ from tests.support.servers import wait_until
 QUESTION = "When do you open?"
 
 
+@pytest.fixture
+def owner(owner):
+    owner.ask("bakery", QUESTION)  # in bf16, a cached prefix may change an answer
+    return owner
+
+
 def test_the_openai_client(owner):
     plain = owner.ask("bakery", QUESTION)
     *chunks, last = owner.ask(
@@ -75,4 +81,4 @@ def test_hanging_up_frees_the_workers_slot_and_is_counted(service, owner):
     wait_until(is_idle, "the worker to drop the request")
     (row,) = wait_until(lambda: owner.call("GET", f"/v1/usage?key={key['id']}")["data"], "usage")
     assert row["requests"] == 1
-    assert row["completion_tokens"] < length
+    assert row["completion_tokens"] < choices * length

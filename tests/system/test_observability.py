@@ -1,5 +1,6 @@
 import json
 import signal
+from functools import partial
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -35,13 +36,18 @@ def test_metrics_need_their_token_in_production(production):
 
 def test_metrics_count_requests_by_route_and_show_the_queue(production, acme):
     labels = {"route": "/v1/vectors/<name:name>", "method": "GET", "status": "404"}
-    before = sum(samples(production, "sysvec_http_requests_total", **labels))
+    counted = partial(samples, production, "sysvec_http_requests_total", **labels)
+    before = sum(counted())
     for name in ("nobody", "no-one"):
         acme.get(f"/v1/vectors/{name}")
-    assert samples(production, "sysvec_http_requests_total", **labels) == [before + 2]
+    # A request is counted once its response has gone out.
+    wait_until(lambda: counted() == [before + 2], "both requests to be counted")
 
-    [(succeeded,)] = production.sql("SELECT count(*) FROM jobs_job WHERE status = 'succeeded'")
-    assert samples(production, "sysvec_jobs", status="succeeded") == [succeeded]
+    def agrees():
+        [(succeeded,)] = production.sql("SELECT count(*) FROM jobs_job WHERE status = 'succeeded'")
+        return samples(production, "sysvec_jobs", status="succeeded") == [succeeded]
+
+    wait_until(agrees, "the count of jobs")
     wait_until(lambda: samples(production, "sysvec_training_workers") == [2], "both workers")
 
 
