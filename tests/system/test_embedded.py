@@ -129,3 +129,11 @@ def test_a_mistake_gets_one_plain_sentence(service, tmp_path, command, reason):
     result = run_server_command(*(word.format(**places) for word in command.split()))
     assert result.returncode == 1
     assert reason in result.stderr and len(result.stderr.splitlines()) == 1
+
+
+def test_up_leaves_a_database_named_in_the_shell_alone(tmp_path):
+    other = tmp_path / "other.sqlite3"
+    environment = {"SYSVEC_DATABASE_URL": f"sqlite:///{other}"}
+    result = run_server_command("up", "--data", tmp_path, environment=environment)
+    assert "Unset SYSVEC_DATABASE_URL" in result.stderr
+    assert not other.exists()

@@ -72,6 +72,9 @@ def up(
 ) -> None:
     """Run the API, the dashboard and both workers on this machine, until Ctrl-C or SIGTERM."""
     require_extra("all", "django", "torch")
+    if os.environ.get("SYSVEC_DATABASE_URL"):
+        # It would migrate that database, and retire every base model but its own.
+        raise SystemExit("`up` keeps its own database in --data. Unset SYSVEC_DATABASE_URL.")
     listener = bind(LOOPBACK, port)
     lock = lock_data_folder(data.expanduser())
     os.environ.setdefault("SYSVEC_LOG_FORMAT", "text")
