@@ -13,12 +13,14 @@ from apps.accounts.models import ApiKey, Role
 from apps.accounts.tokens import hash_token, new_token
 from apps.common.errors import Invalid, NotFound, QuotaExceeded, Unauthenticated
 from apps.common.inputs import Input, Title, VectorName
+from apps.common.queries import one_or_none
 
 MAX_ACTIVE_KEYS = 1000
 
 _PREFIX = "sv-"
 _LAST_USED_PRECISION = timedelta(minutes=5)
 _YEAR_3000 = 32_503_680_000
+_KEYS = ApiKey.objects.select_related("organisation")
 
 PerMinute = Annotated[int, Field(ge=1, le=2**31 - 1, strict=True)]
 
@@ -37,9 +39,7 @@ class NewKey(Input):
 
 
 def authenticate(token: str) -> Actor:
-    key = (
-        ApiKey.objects.select_related("organisation").filter(secret_hash=hash_token(token)).first()
-    )
+    key = one_or_none(_KEYS.filter(secret_hash=hash_token(token)))
     if key is None:
         raise Unauthenticated("This API key is not known.")
     if key.status != "active":

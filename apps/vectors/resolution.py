@@ -9,6 +9,7 @@ from apps.accounts.actors import Actor
 from apps.accounts.models import Role
 from apps.common.errors import NotFound
 from apps.common.inputs import LABEL_PATTERN, NAME_PATTERN
+from apps.common.queries import one_or_none
 from apps.vectors.catalogue import list_base_models
 from apps.vectors.models import BaseModelEntry, Version
 from apps.vectors.reading import visible_vectors
@@ -16,6 +17,9 @@ from apps.vectors.reading import visible_vectors
 _MODEL = re.compile(
     rf"(?P<name>{NAME_PATTERN})(@(?P<number>[0-9]{{1,9}})|@(?P<label>{LABEL_PATTERN}))?"
 )
+# Built once: every chat request waits for these.
+_VERSIONS = Version.objects.select_related("vector", "base_model")
+_LIVE_VERSIONS = _VERSIONS.filter(vector__live_version=F("pk"))
 
 
 @dataclass(frozen=True)
@@ -47,14 +51,15 @@ def resolve_target(*, actor: Actor, model: str) -> Target:
 
 
 def _find_version(actor: Actor, match: re.Match[str]) -> Version | None:
-    versions = Version.objects.select_related("vector", "base_model").filter(
-        vector__organisation=actor.organisation, vector__name=match["name"]
-    )
     if match["number"]:
-        return versions.filter(number=match["number"]).first()
-    if match["label"]:
-        return versions.filter(labels__vector=F("vector"), labels__name=match["label"]).first()
-    return versions.filter(vector__live_version=F("pk")).first()
+        versions = _VERSIONS.filter(number=match["number"])
+    elif match["label"]:
+        versions = _VERSIONS.filter(labels__vector=F("vector"), labels__name=match["label"])
+    else:
+        versions = _LIVE_VERSIONS
+    return one_or_none(
+        versions.filter(vector__organisation=actor.organisation.pk, vector__name=match["name"])
+    )
 
 
 def _why_no_version(match: re.Match[str]) -> str:

@@ -5,12 +5,17 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
 from django.core.asgi import get_asgi_application
+from django.core.signals import request_started
+from django.db import close_old_connections, reset_queries
 
 from apps.common.errors import TooLarge
 from gpu_worker.protocol.chat import MAX_BODY_BYTES
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "sysvec_platform.settings")
 _django = get_asgi_application()
+# Each request starts with connections of its own, so these would only cost it a trip to a thread.
+for _receiver in (reset_queries, close_old_connections):
+    request_started.disconnect(_receiver)
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
