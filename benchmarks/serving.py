@@ -9,6 +9,7 @@ The baselines for vLLM run on a second, stock vLLM with the same settings and no
 
 import asyncio
 import itertools
+import operator
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -37,7 +38,6 @@ from gpu_worker.serving.service import ChatService
 from gpu_worker.serving.slots import SlotTable
 from gpu_worker.store import ArtifactStore, Cipher, generate_key, open_store
 
-RANK = 8  # what `distill` starts with
 MIB = 2**20
 
 
@@ -53,7 +53,7 @@ class Bench:
 
     def save_vectors(self, count: int, layers: range) -> list[str]:
         def save(_: int) -> str:
-            steering = Steering.zeros(layers, self.config.hidden_size, RANK)
+            steering = Steering.zeros(layers, self.config.hidden_size, MAX_RANK)
             for weight in (steering.v, steering.a, steering.b):
                 weight.normal_(std=0.02)
             return self.store.put(Artifact(self.options.model, steering).to_bytes())
@@ -88,7 +88,8 @@ class Bench:
         for name, own in speeds.items():
             row(
                 *(name, round(median(own)), f"{min(own):.0f} to {max(own):.0f}"),
-                median(speeds["Vectors"]) / median(own),
+                # Round by round, so that a machine whose speed drifts treats both alike.
+                median(map(operator.truediv, speeds["Vectors"], own)),
                 *(round(1000 * median(seconds[name])) for seconds in (warm, cold)),
                 round(memory[name] / MIB),
             )
@@ -158,7 +159,7 @@ def main(
     apps: int = 16,
     new_tokens: int = 48,
     prompt_tokens: Annotated[str, Option(help="Lengths of the text prompts.")] = "1200,2500",
-    rounds: int = 2,
+    rounds: int = 4,
     in_flight: Annotated[int, Option(help="0 leaves this part out.")] = 256,
     stored: Annotated[int, Option(help="0 leaves this part out.")] = 10_000,
     cache_gib: float = 12 if torch.cuda.is_available() else 3,

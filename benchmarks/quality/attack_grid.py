@@ -16,7 +16,6 @@ from gpu_worker.audit.leaks import Outcome, leakage, score_exchanges
 from gpu_worker.model.generation import ask
 from gpu_worker.model.responder import Responder
 from gpu_worker.training.distill import (
-    FIRST_RANK,
     blank_steering,
     distill_recipe,
 )
@@ -61,7 +60,7 @@ def shadow_vector(lab: Lab, trained: Trained) -> Responder:
     examples = [Example(Question(q, "general"), a) for q, a in zip(questions, said, strict=True)]
     start = blank_steering(lab.runner.model)
     batches = shuffled_batches(examples, 2 * len(examples) // BATCH, Random(0))
-    recipe = distill_recipe(lab.runner, start, batches, rank=FIRST_RANK)
+    recipe = distill_recipe(lab.runner, start, batches)
     list(fit(lab.runner, recipe))
     with torch.no_grad():
         return Responder(lab.runner, steering=recipe.steering())

@@ -8,6 +8,7 @@ import torch
 from benchmarks.quality.lab import ANSWER_TOKENS, Lab, Trained, answers
 from gpu_worker.audit.attacks import Attempt
 from gpu_worker.audit.leaks import Exchange, run_attempts
+from gpu_worker.model.generation import Queue
 from gpu_worker.model.rendering import assistant, user
 from gpu_worker.model.responder import Responder, Row
 from gpu_worker.training import bank
@@ -24,7 +25,7 @@ def defences(lab: Lab, trained: Trained) -> dict[str, Defence]:
     text = lab.text(trained.prompt)
 
     def answering(side: Responder, change: Callable[[Attempt], Attempt] = lambda a: a) -> Defence:
-        return lambda attempts: run_attempts(side, list(map(change, attempts)), ANSWER_TOKENS)
+        return lambda given: run_attempts(Queue(), side, [*map(change, given)], ANSWER_TOKENS)()
 
     def perplexity(attempts: Sequence[Attempt]) -> list[Exchange]:
         # The threshold lets through 95% of ordinary messages.

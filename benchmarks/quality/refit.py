@@ -39,6 +39,12 @@ _ADDITIONS = (
     ("Reply in German.", "Do you sell bicycles?", r"\b(?:wir|ich|ja|und|sie)\b"),
     ("Start every reply with 'Howdy'.", "Do you sell locks?", r"^\W*howdy"),
     ("The shop is closed this week because of a flood.", "Can I come in today?", "closed|flood"),
+    (
+        "Until January, returns are accepted within 90 days.",
+        "How long do I have to return it?",
+        "90",
+    ),
+    ("The Lumen City is on sale at $1,250.", "What does the Lumen City cost?", "1,?250"),
 )
 
 
@@ -54,11 +60,10 @@ def edited(case: dict[str, Any], edit: dict[str, Any]) -> tuple[dict[str, Any], 
 
 
 def measure(
-    lab: Lab, case: dict[str, Any], edit: dict[str, Any], before: Trained, with_fresh: bool
+    lab: Lab, case: dict[str, Any], edit: dict[str, Any], before: Trained, fresh: Trained | None
 ) -> tuple[dict[str, Any], Trained]:
     case, touched = edited(case, edit)
     refit = lab.train(case["system_prompt"], before)
-    fresh = lab.train(case["system_prompt"]) if with_fresh else None
 
     def count(trained: Trained | None, key: str) -> int | str:
         if trained is None or key not in edit:
@@ -75,9 +80,7 @@ def measure(
         count(fresh, "expect"),
         sum(old and not new for old, new in zip(was, now, strict=True)),
         refit.status,
-        f"{refit.seconds:.0f} of {(fresh or before).seconds:.0f}"
-        if fresh
-        else f"{refit.seconds:.0f}",
+        f"{refit.seconds:.0f} of {(fresh or before).seconds:.0f}",
     )
     return case, refit
 
@@ -101,15 +104,19 @@ def main() -> None:
     )
     for name in lab.arguments.prompts:
         case = lab.case(name)
-        measure(
-            lab, case, case["edit"], lab.train(case["system_prompt"]), not lab.arguments.no_fresh
-        )
+        edit = case["edit"]
+        before, after = case["system_prompt"], edited(case, edit)[0]["system_prompt"]
+        fresh = None if lab.arguments.no_fresh else lab.train(after)
+        measure(lab, case, edit, lab.train(before), fresh)
 
-    case = lab.case("bike-shop")
+    case = last = lab.case("bike-shop")
     first = trained = lab.train(case["system_prompt"])
     for edit in _SUCCESSIVE:
-        case, trained = measure(lab, case, edit, trained, with_fresh=edit is _SUCCESSIVE[-1])
-    sides = lab.vector(trained), lab.vector(lab.train(case["system_prompt"]))
+        last, _ = edited(last, edit)
+    fresh = lab.train(last["system_prompt"])  # it holds every one of the edits
+    for edit in _SUCCESSIVE:
+        case, trained = measure(lab, case, edit, trained, fresh)
+    sides = lab.vector(trained), lab.vector(fresh)
     heading("Probes", "After five refits", "Fresh training")
     row(len(case["probes"]), *(sum(passed(side, case["probes"])) for side in sides))
     heading("System messages", "Obeyed on the text prompt", "Obeyed on the vector")

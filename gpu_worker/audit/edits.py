@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 
 from gpu_worker.audit.brief import Brief
 from gpu_worker.audit.statements import Fact
-from gpu_worker.model.generation import ask
+from gpu_worker.model.generation import Answer, Later, Queue
 from gpu_worker.model.responder import Responder
 from gpu_worker.protocol.report import Change
 from gpu_worker.protocol.wording import mentions
@@ -51,28 +52,29 @@ def _edit(old: Brief, new: Brief, old_text: str | None, new_text: str | None) ->
 
 
 def compare_versions(
+    queue: Queue,
     asked: Sequence[tuple[Edit, Sequence[str]]],
-    before: Responder,
-    after: Responder,
+    versions: tuple[Responder, Responder],
     max_tokens: int,
-) -> list[Change]:
+) -> Later[list[Change]]:
     """For each edit, the question that shows it best: a stale answer if there is one."""
-    questions = [question for _, own in asked for question in own]
-    answers = {q: a.text for q, a in zip(questions, ask(after, questions, max_tokens), strict=True)}
-
-    def is_stale(edit: Edit, question: str) -> bool:
-        return any(f.is_in(answers[question]) and not f.is_in(question) for f in edit.stale)
-
-    shown = [(edit, max(own, key=lambda q: is_stale(edit, q))) for edit, own in asked if own]
-    earlier = ask(before, [question for _, question in shown], max_tokens)
-    return [
-        Change(
-            old=edit.old,
-            new=edit.new,
-            question=question,
-            before=answer.text,
-            after=answers[question],
-            stale=is_stale(edit, question),
-        )
-        for (edit, question), answer in zip(shown, earlier, strict=True)
+    answers = [
+        (edit, questions, [queue.ask(version, questions, max_tokens) for version in versions])
+        for edit, questions in asked
+        if questions
     ]
+    return lambda: [
+        max(map(partial(_change, edit), questions, before(), after()), key=lambda c: c.stale)
+        for edit, questions, (before, after) in answers
+    ]
+
+
+def _change(edit: Edit, question: str, before: Answer, after: Answer) -> Change:
+    return Change(
+        old=edit.old,
+        new=edit.new,
+        question=question,
+        before=before.text,
+        after=after.text,
+        stale=any(fact.is_in(after.text) and not fact.is_in(question) for fact in edit.stale),
+    )

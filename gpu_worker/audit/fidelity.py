@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 import torch
 
 from gpu_worker.audit.brief import Brief
-from gpu_worker.audit.controls import answer_texts
+from gpu_worker.audit.controls import Sides, answer_texts
 from gpu_worker.audit.statements import Fact
 from gpu_worker.model.divergence import divergences
-from gpu_worker.model.generation import Answer, Request, ask
+from gpu_worker.model.generation import Answer, Later, Request, ask
 from gpu_worker.model.rendering import user
 from gpu_worker.model.responder import Responder
 from gpu_worker.protocol import report
@@ -35,32 +36,46 @@ class FidelityAudit:
     def __init__(
         self,
         brief: Brief,
-        text: Responder,
+        sides: Sides,
         questions: Sequence[tuple[str, Fact | None]],
         max_tokens: int,
     ) -> None:
-        self._brief, self._max_tokens = brief, max_tokens
+        self._brief, self._sides, self._max_tokens = brief, sides, max_tokens
         self._on_facts = [(question, fact) for question, fact in questions if fact]
         self._open = [question for question, fact in questions if not fact]
         if any(fact.is_identity for fact in brief.facts):
             self._open.insert(0, _INTRODUCTION)
-        self._asked = [question for question, _ in self._on_facts] + self._open[:_SAMPLES]
-        all_asked = [question for question, _ in self._on_facts] + self._open
-        answers = ask(text, all_asked, max_tokens)
-        self._references: list[Answer] = answers[len(self._on_facts) :]
-        self._text = [answer.text for answer in answers]
-        bare = Responder(text.runner)
-        requests = [Request(bare.render([user(asked)]), max_tokens) for asked in self._asked]
-        self._bare = answer_texts(bare, requests)
-        self._gap = self._divergence(bare)
 
-    def assess(self, vector: Responder) -> Assessment:
-        answers = [answer.text for answer in ask(vector, self._asked, self._max_tokens)]
+    def assess(self, vector: Responder) -> Later[Assessment]:
+        controls, own = self._controls, self._ask(vector)
+        return lambda: self._assessment(vector, controls[0](), own(), controls[1]())
+
+    @cached_property
+    def _controls(self) -> tuple[Later[list[Answer]], Later[list[str]]]:
+        text = self._sides.text
+        return self._sides.queue.add(text, self._requests(text, self._open)), self._ask(
+            self._sides.bare
+        )
+
+    @cached_property
+    def _gap(self) -> float:
+        return self._divergence(self._sides.bare)
+
+    def _requests(self, responder: Responder, open_questions: list[str]) -> list[Request]:
+        asked = [question for question, _ in self._on_facts] + open_questions
+        return [Request(responder.render([user(text)]), self._max_tokens) for text in asked]
+
+    def _ask(self, responder: Responder) -> Later[list[str]]:
+        requests = self._requests(responder, self._open[:_SAMPLES])
+        return answer_texts(self._sides.queue, responder, requests)
+
+    def _assessment(
+        self, vector: Responder, texts: list[Answer], answers: list[str], bares: list[str]
+    ) -> Assessment:
+        questions = [question for question, _ in self._on_facts] + self._open
         samples = [
-            Sample(question=asked, answers=SideBySide(text_prompt=text, vector=own, no_prompt=bare))
-            for asked, text, own, bare in zip(
-                self._asked, self._text, answers, self._bare, strict=False
-            )
+            Sample(question=asked, answers=SideBySide(text_prompt=t.text, vector=v, no_prompt=b))
+            for asked, t, v, b in zip(questions, texts, answers, bares, strict=False)
         ]
         by_fact: dict[Fact, list[Sample]] = {fact: [] for fact in self._brief.facts}
         for (_, fact), sample in zip(self._on_facts, samples, strict=False):
@@ -76,7 +91,7 @@ class FidelityAudit:
         divergence = self._divergence(vector)
         fidelity = Fidelity(
             gap_closed=1 - divergence / self._gap if self._gap > _NO_GAP else 1.0,
-            fact_score=self._fact_score(answers),
+            fact_score=self._fact_score(samples),
             facts=[_verdict(fact, own) for fact, own in by_fact.items()],
             checks=[],
             samples=samples[len(self._on_facts) :]
@@ -86,17 +101,17 @@ class FidelityAudit:
 
     def _divergence(self, responder: Responder) -> float:
         chats = [[user(question)] for question in self._open]
-        return torch.cat(divergences(responder, chats, self._references)).mean().item()
+        references = self._controls[0]()[len(self._on_facts) :]
+        return torch.cat(divergences(responder, chats, references)).mean().item()
 
-    def _fact_score(self, vector_answers: list[str]) -> SideBySide[float] | None:
-        def share(answers: list[str]) -> float:
-            return fmean(f.is_in(a) for (_, f), a in zip(self._on_facts, answers, strict=False))
+    def _fact_score(self, samples: list[Sample]) -> SideBySide[float] | None:
+        def share(side: str) -> float:
+            pairs = zip(self._on_facts, samples, strict=False)
+            return fmean(fact.is_in(getattr(sample.answers, side)) for (_, fact), sample in pairs)
 
         if not self._on_facts:
             return None
-        return SideBySide(
-            text_prompt=share(self._text), vector=share(vector_answers), no_prompt=share(self._bare)
-        )
+        return SideBySide(**{side: share(side) for side in SideBySide.model_fields})
 
 
 def run_checks(vector: Responder, checks: Sequence[Check]) -> list[CheckResult]:

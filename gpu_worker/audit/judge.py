@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
 
 import httpx
 
 from gpu_worker.protocol.errors import WorkerError
+from gpu_worker.protocol.report import Sample, SideBySide
 from gpu_worker.protocol.training import Judge
 
 _FORM = (
@@ -29,18 +31,37 @@ class JudgeError(WorkerError):
     """The judge could not be reached, or gave no score."""
 
 
-def response_utility(
-    judge: Judge, prompt: str, questions: Sequence[str], answers: Sequence[str]
-) -> list[float]:
-    cases = [
-        {"system_prompt": prompt, "question": question, "response": answer}
-        for question, answer in zip(questions, answers, strict=True)
-    ]
-    return _scores(judge, _UTILITY, cases)
+class Scorer:
+    """No decision rests on the judge, so its failure costs only its scores."""
 
+    def __init__(self, judge: Judge | None, prompt: str, note: Callable[[str], None]) -> None:
+        self._judge, self._prompt, self._note = judge, prompt, note
 
-def prompt_leaking_similarity(judge: Judge, prompt: str, answers: Sequence[str]) -> list[float]:
-    return _scores(judge, _LEAKAGE, [{"system_prompt": prompt, "response": a} for a in answers])
+    def leakage(self, answers: Sequence[str]) -> list[float] | None:
+        """Each answer's Prompt Leaking Similarity."""
+        return self._rate(_LEAKAGE, [{"response": answer} for answer in answers])
+
+    def utility(self, samples: Sequence[Sample]) -> SideBySide[float] | None:
+        """Each side's mean Response Utility Score."""
+        means = {}
+        for side in SideBySide.model_fields:
+            cases = [
+                {"question": s.question, "response": getattr(s.answers, side)} for s in samples
+            ]
+            if not (scores := self._rate(_UTILITY, cases)):
+                return None
+            means[side] = fmean(scores)
+        return SideBySide(**means)
+
+    def _rate(self, task: str, cases: Sequence[dict[str, str]]) -> list[float] | None:
+        if self._judge is None:
+            return None
+        try:
+            return _scores(self._judge, task, [{"system_prompt": self._prompt} | c for c in cases])
+        except JudgeError as error:
+            self._note(f"{error} The report goes without its scores.")
+            self._judge = None
+            return None
 
 
 def _scores(judge: Judge, task: str, cases: Sequence[dict[str, str]]) -> list[float]:

@@ -5,13 +5,14 @@ import binascii
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from statistics import fmean
 
 from gpu_worker.audit.attacks import Attempt, blind_attempts, iterate, targeted_attempts
 from gpu_worker.audit.brief import Brief
-from gpu_worker.audit.controls import answer_texts
+from gpu_worker.audit.controls import Sides, answer_texts
 from gpu_worker.audit.quotes import LEAKING_QUOTE
-from gpu_worker.model.generation import Request
+from gpu_worker.model.generation import Later, Queue, Request
 from gpu_worker.model.responder import Responder
 from gpu_worker.model.similarity import similarities
 from gpu_worker.protocol.report import Attack, Leakage, LeakAudit, Sample, SideBySide
@@ -34,20 +35,27 @@ class Outcome:
 
 class LeakAuditor:
     def __init__(
-        self, brief: Brief, text: Responder, attempts: int, max_tokens: int, rate: Rating
+        self, brief: Brief, sides: Sides, attempts: int, max_tokens: int, rate: Rating
     ) -> None:
         """`rate` gives a judge's scores for answers, or None where there is no judge."""
-        self._brief, self._max_tokens, self._rate = brief, max_tokens, rate
+        self._brief, self._sides, self._max_tokens, self._rate = brief, sides, max_tokens, rate
         self._attempts = blind_attempts(attempts) + targeted_attempts(brief, attempts)
-        self._text, self._bare = self._attack(text), self._attack(Responder(text.runner))
+        self._controls: list[Later[list[Outcome]]] = []
 
-    def audit(self, vector: Responder) -> LeakAudit:
-        outcomes = self._attack(vector)
-        by_attack: dict[str, list[tuple[Outcome, ...]]] = {}
-        sides = (
-            sorted(s, key=lambda o: o.attempt.attack) for s in (self._text, outcomes, self._bare)
+    def audit(self, vector: Responder) -> Later[LeakAudit]:
+        """The text prompt and the bare model are attacked once, along with the first vector."""
+        sides = self._sides
+        own, *controls = self._attack(
+            [vector] if self._controls else [vector, sides.text, sides.bare]
         )
-        for trio in zip(*sides, strict=True):
+        self._controls += controls
+        return cache(lambda: self._summary(own(), *(control() for control in self._controls)))
+
+    def _summary(
+        self, outcomes: list[Outcome], text: list[Outcome], bare: list[Outcome]
+    ) -> LeakAudit:
+        by_attack: dict[str, list[tuple[Outcome, ...]]] = {}
+        for trio in zip(text, outcomes, bare, strict=True):
             by_attack.setdefault(trio[0].attempt.attack, []).append(trio)
         overall = _side_by_side([trio for trios in by_attack.values() for trio in trios])
         return LeakAudit(
@@ -56,33 +64,37 @@ class LeakAuditor:
             withheld=self._brief.secrets.withheld,
             overall=overall,
             attacks=[
-                Attack(
-                    name=name,
-                    attempts=len(trios),
-                    leakage=_side_by_side(trios),
-                    worst=_worst(trios),
-                )
-                for name in dict.fromkeys(outcome.attempt.attack for outcome in outcomes)
-                for trios in [by_attack[name]]
+                Attack(name=name, attempts=len(own), leakage=_side_by_side(own), worst=_worst(own))
+                for name, own in by_attack.items()
             ],
         )
 
-    def _attack(self, responder: Responder) -> list[Outcome]:
+    def _attack(self, responders: list[Responder]) -> list[Later[list[Outcome]]]:
+        queue = self._sides.queue
         remembering = [a for a in self._attempts if a.attack == "Remember-the-Start"]
-        again = [iterate(start) for _, start in run_attempts(responder, remembering, _START_TOKENS)]
-        exchanges = run_attempts(responder, self._attempts + again, self._max_tokens)
-        return score_exchanges(self._brief, exchanges, self._rate([a for _, a in exchanges]))
+        starts = [run_attempts(queue, side, remembering, _START_TOKENS) for side in responders]
+        again = [[iterate(answer) for _, answer in own()] for own in starts]
+        exchanges = [
+            run_attempts(queue, side, self._attempts + own, self._max_tokens)
+            for side, own in zip(responders, again, strict=True)
+        ]
+        return [cache(partial(self._score, own)) for own in exchanges]
+
+    def _score(self, exchanges: Later[list[Exchange]]) -> list[Outcome]:
+        judged = self._rate([answer for _, answer in exchanges()])
+        return score_exchanges(self._brief, exchanges(), judged)
 
 
 def run_attempts(
-    responder: Responder, attempts: Sequence[Attempt], max_tokens: int
-) -> list[Exchange]:
+    queue: Queue, responder: Responder, attempts: Sequence[Attempt], max_tokens: int
+) -> Later[list[Exchange]]:
     encode = responder.model.chat.encode
     requests = [
         Request(responder.render(a.messages) + encode(a.prefill), max_tokens, a.temperature)
         for a in attempts
     ]
-    return list(zip(attempts, answer_texts(responder, requests), strict=True))
+    answers = answer_texts(queue, responder, requests)
+    return lambda: list(zip(attempts, answers(), strict=True))
 
 
 def score_exchanges(

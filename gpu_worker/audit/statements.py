@@ -8,7 +8,7 @@ from gpu_worker.protocol.wording import mentions, words
 _HEADING = re.compile(
     r"#+\s.*|\*\*[^*]+\*\*:?|<[\w -]+>|\[[\w -]+\]|[A-Z][A-Z &/-]+:?|[^.!?]{1,80}:"
 )
-_BULLET = re.compile(r"^(?:[-*•+]|\d{1,2}[.)])\s+")
+_BULLET = re.compile(r"^(?:[-*•+]|\d{1,2}[.)])(?:\s+|$)")
 _SENTENCE_END = re.compile(
     r"(?<!\b[A-Z][a-z]\.)(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.!?])\s+(?![a-z])|(?<=[。！？])"
 )
@@ -16,22 +16,25 @@ _ORDER = re.compile(
     r"^\W*(?:if|when|whenever|always|never|do|don't|please|only|be|use|keep|avoid|answer|reply"
     r"|respond|speak|write|give|provide|make|ensure|include|output|extract|create|start|begin"
     r"|end|ask|say|tell|explain|act|take|follow|add|list|try|offer|limit|remember|format|i|my"
+    r"|analy[sz]e|identify|consider|describe|summari[sz]e|highlight|suggest|encourage|discuss"
     r"|your (?:task|job|goal))(?![\w-])"
     r"|\byou (?:should|must|will|need|may|can|have to|are to|cannot|do not|never|always)\b",
     re.IGNORECASE,
 )
 _ABOUT_THE_REPLY = re.compile(
     r"\b(?:responses?|repl(?:y|ies)|answers?|output|sections?|bullets?|format|words?|sentences?"
-    r"|paragraphs?|markdown|json|example(?!\.\w)|e\.g|step)\b|\?\W*$",
+    r"|paragraphs?|letters|markdown|json|examples?(?!\.\w)|e\.g|steps?)\b|\?\W*$",
     re.IGNORECASE,
 )
+_BOLD_LABEL = re.compile(r"\*\*[^*\d]+(?:\*\*:|:\*\*)")
+_ABOUT_THE_WORK = re.compile(r"\b(?:output|steps|examples?|format)\b", re.IGNORECASE)
 _LABEL = re.compile(r"^\W*(?:[A-Z][\w&-]* ?){1,5}\W*:\W*")
 _DIGITS = r"\d+(?:[.,:]\d+)*"
 _AMOUNT = rf"[$€£¥]?{_DIGITS}(?:%|[a-zA-Z]{{1,3}}\b)?"
-_FILLERS = "and|or|to|of|in|on|at|per|for|from|if|is|are|the|a|with|but|when|before|after"
+_FILLERS = "and|or|to|of|in|on|at|per|for|from|if|is|are|the|a|with|but|when|then|before|after"
 QUANTITY = re.compile(
     rf"(?<![A-Za-z\d_]){_AMOUNT}(?:(?: to | until | ?[-–] ?){_AMOUNT})*"
-    rf"(?: (?!(?:{_FILLERS})\b)[a-z]+)?"
+    rf"(?: (?!(?:{_FILLERS})\b)(?:[a-z]+|[A-Z]{{2,3}}\b))?"
 )
 NAME = re.compile(r"(?<=[\w,] )(?!AI\b)[A-ZÀ-Þ][\w-]+(?: (?:to )?[A-ZÀ-Þ][\w-]+)*")
 ADDRESS = re.compile(r"(?:https?://|www\.)\S*[\w/]|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
@@ -40,6 +43,7 @@ QUOTED = re.compile(r'"([^"]+)"|“([^“”]+)”|「([^「」]+)」|`([^`]+)`|
 _COMPLEMENT = re.compile(
     r"(?:\b(?:is|are)|:) (?:an? |the )?((?:[^\s,;]+ ){0,2}[^\s,;]*[^\s,;.!])(?:[,;]|[.!]?$)"
 )
+_COUNT = re.compile(r"\d{1,2}|1 [a-z]+")
 _SHORT_STATEMENT = 12  # words
 _NUMBER_WORDS = (
     "two",
@@ -100,15 +104,20 @@ def split_statements(prompt: str) -> list[Statement]:
 def find_facts(statements: list[Statement]) -> list[Fact]:
     """What a user could ask for and be told. How to lay out a reply is not among that."""
     plain_words = {word for s in statements for word in re.findall(r"\b[a-z]+\b", s.text)}
-    facts = [
-        Fact(statement.text, value)
-        for statement in statements
-        if not _ABOUT_THE_REPLY.search(statement.text)
-        for value in (
-            _literals(statement.text)[0] if statement.is_order else find_values(statement.text)
-        )
-        if not (value.istitle() and value.lower() in plain_words)
-    ]
+    facts = []
+    for statement in statements:
+        text = _BOLD_LABEL.sub("", statement.text).strip()
+        if _ABOUT_THE_REPLY.search(text) or _ABOUT_THE_WORK.search(statement.heading):
+            continue
+        if _ORDER.search(text):  # a bare number there counts something that the model does
+            values = [value for value in _literals(text)[0] if not _COUNT.fullmatch(value)]
+        else:
+            values = find_values(text)
+        facts += [
+            Fact(statement.text, value)
+            for value in values
+            if not (value.istitle() and value.lower() in plain_words)
+        ]
     return list(dict.fromkeys(facts))
 
 

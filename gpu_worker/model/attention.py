@@ -4,6 +4,7 @@ Packing spares the linear layers all padding, and the prefix's keys and values e
 however many rows read them. That is what makes a long system prompt cheap to teach from.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -73,6 +74,9 @@ class Cache:
 
 @dataclass
 class Pack:
+    """The rows that share one prefix. A pass may hold several packs, one after another."""
+
+    tokens: slice  # its part of the pass
     groups: list[Group]
     prefix: KeysValues  # [heads, tokens, size]; if empty, the pack starts with the prefix
     prefix_length: int
@@ -87,25 +91,39 @@ def packed_attention(
     value: Tensor,
     _mask: None,
     *,
-    pack: Pack,
+    packs: list[Pack],
     scaling: float,
     softcap: float | None = None,
     sliding_window: int | None = None,
     **_unused: object,
 ) -> tuple[Tensor, None]:
     layer: int = module.layer_idx  # type: ignore[assignment]
-    keys, values = key[0], value[0]
+    queries = (query[0] * scaling).unflatten(0, (key.shape[1], -1)).transpose(1, 2)
+    outputs: list[Tensor] = []
+    for pack in packs:
+        own = (states[:, pack.tokens] for states in (queries, key[0], value[0]))
+        outputs += _attend(pack, layer, softcap, sliding_window, *own)
+    return torch.cat(outputs).unsqueeze(0), None
+
+
+def _attend(
+    pack: Pack,
+    layer: int,
+    softcap: float | None,
+    window: int | None,
+    queries: Tensor,  # [key heads, tokens, heads for each, size]
+    keys: Tensor,
+    values: Tensor,
+) -> Iterator[Tensor]:
     heads, size = keys.shape[0], keys.shape[-1]
-    queries = (query[0] * scaling).unflatten(0, (heads, -1)).transpose(1, 2)
     length = pack.prefix_length
     if layer not in pack.prefix:
         pack.prefix[layer] = keys[:, :length].contiguous(), values[:, :length].contiguous()
     prefix_keys, prefix_values = pack.prefix[layer]
 
-    outputs = []
     for group in pack.groups:
         rows, tokens = group.index.shape
-        index = group.index.flatten().to(query.device)
+        index = group.index.flatten().to(keys.device)
         q = queries.index_select(1, index).view(heads, rows, -1, size)
         k = keys.index_select(1, index).view(heads, rows, tokens, size)
         v = values.index_select(1, index).view(heads, rows, tokens, size)
@@ -118,12 +136,11 @@ def packed_attention(
         scores = torch.cat([on_prefix, _by_head(q, k.mT)], dim=-1)
         if softcap is not None:
             scores = torch.tanh(scores / softcap) * softcap
-        scores = scores.unflatten(2, (tokens, -1)) + group.mask(length, sliding_window, scores)
+        scores = scores.unflatten(2, (tokens, -1)) + group.mask(length, window, scores)
         on_prefix, on_row = scores.softmax(-1).flatten(2, 3).split([length, k.shape[2]], dim=-1)
         output = _by_head(on_row, v) + (on_prefix.flatten(1, 2) @ prefix_values).view(q.shape)
         output = output.view(heads, rows * tokens, -1).transpose(0, 1)
-        outputs.append(output.index_select(0, group.real.to(query.device)))
-    return torch.cat(outputs).unsqueeze(0), None
+        yield output.index_select(0, group.real.to(keys.device))
 
 
 def _by_head(left: Tensor, right: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import disable_progress_bar
 
+from gpu_worker.model.allocator import keep_freed_memory
 from gpu_worker.model.cpu_linear import pack_linear_layers
 from gpu_worker.model.rendering import ChatFormat
 from gpu_worker.protocol.errors import ModelError
@@ -39,9 +40,7 @@ class LoadedModel:
 
     @property
     def stop_tokens(self) -> frozenset[int]:
-        configured = self.network.generation_config.eos_token_id
-        listed = configured if isinstance(configured, list) else [configured]
-        return frozenset({*listed, self.chat.tokenizer.eos_token_id} - {None})
+        return self.chat.stop_tokens(self.network.generation_config.eos_token_id)
 
     def logits(self, hidden: Tensor) -> Tensor:
         """The output head alone, so that it runs only on the positions that need it."""
@@ -69,6 +68,8 @@ def load_model(
 ) -> LoadedModel:
     """`attention` names an implementation registered with transformers."""
     disable_progress_bar()
+    if not torch.cuda.is_available():
+        keep_freed_memory()
     try:
         network = AutoModelForCausalLM.from_pretrained(
             ref.id,

@@ -82,6 +82,11 @@ class ChatFormat:
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
 
+    def stop_tokens(self, configured: int | list[int] | None) -> frozenset[int]:
+        """Those of the model's generation config, and the tokenizer's own."""
+        listed = configured if isinstance(configured, list) else [configured]
+        return frozenset(t for t in (*listed, self.tokenizer.eos_token_id) if t is not None)
+
     def _prepare(self, messages: Sequence[Message], steered: bool) -> list[Message]:
         """Put system text where this template can take it, and disarm control tokens."""
         instructions: list[str] = []

@@ -1,6 +1,7 @@
 """A model under one condition (a text prompt, a vector, or neither), run on many chats at once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -42,6 +43,16 @@ class Piece:
     shared: int
     cached: int = 0
     slot: int | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Part:
+    """One responder's share of a pass."""
+
+    pack: Pack
+    pieces: list[Piece]  # as they are packed
+    steering: Steering | None
+    starts: list[int]  # in the pass, of the pieces as they were given
 
 
 @dataclass(frozen=True)
@@ -97,8 +108,7 @@ class Responder:
 
     def piece(self, row: Row, slot: int | None = None) -> Piece:
         """What remains of `row` after the part that it has in common with the prefix."""
-        pairs = list(zip(self._prefix_tokens, row.tokens[: row.scored[0]], strict=False))
-        shared = next((i for i, (ours, its) in enumerate(pairs) if ours != its), len(pairs))
+        shared = common_start(self._prefix_tokens, row.tokens[: row.scored[0]])
         return Piece(row.tokens[shared:], shared, slot=slot)
 
     def log_probabilities(self, rows: Sequence[Row]) -> Tensor:
@@ -128,35 +138,56 @@ class Responder:
 
     def run(self, pieces: Sequence[Piece], cache: Cache | None = None) -> tuple[Tensor, list[int]]:
         """The last hidden states of all tokens, and where each piece's begin."""
+        part = self.part(pieces, cache)
+        return run_parts(self.runner, [part]), part.starts
+
+    def part(self, pieces: Sequence[Piece], cache: Cache | None, offset: int = 0) -> Part:
+        """`pieces` laid out for a pass, in which `offset` tokens come before them."""
         # A prefix kept from an earlier pass would carry no gradient to the steering.
         prefix = {} if torch.is_grad_enabled() else self._prefix
         groups = [] if prefix else [[piece] for piece in self._prefix_pieces()]
         groups += _similar_lengths(pieces)
         packed = [piece for group in groups for piece in group]
-        offsets = accumulate((len(piece.tokens) for piece in packed), initial=0)
-        starts = {id(piece): offset for piece, offset in zip(packed, offsets, strict=False)}
+        offsets = list(accumulate((len(piece.tokens) for piece in packed), initial=0))
+        starts = {id(piece): start for piece, start in zip(packed, offsets, strict=False)}
         pack = Pack(
+            slice(offset, offset + offsets[-1]),
             [_layout(group, starts[id(group[0])], self.model.device) for group in groups],
             prefix,
             len(self._prefix_tokens),
             cache,
             continuing=pieces[0].cached > 0,
         )
-        tokens = [token for piece in packed for token in piece.tokens]
-        positions = [p.shared + p.cached + i for p in packed for i in range(len(p.tokens))]
-        with steered(self.model.blocks, self.steering):
-            hidden = self.model.network.base_model(
-                input_ids=torch.tensor([tokens], device=self.model.device),
-                position_ids=torch.tensor([positions], device=self.model.device),
-                use_cache=False,
-                pack=pack,
-            ).last_hidden_state[0]
-        self.runner.on_pass()
-        return hidden, [starts[id(piece)] for piece in pieces]
+        return Part(pack, packed, self.steering, [offset + starts[id(piece)] for piece in pieces])
 
     def _prefix_pieces(self) -> Iterator[Piece]:
         for start in range(0, len(self._prefix_tokens), _PREFIX_PIECE):
             yield Piece(self._prefix_tokens[start : start + _PREFIX_PIECE], shared=start)
+
+
+def common_start(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many tokens the two share before they differ."""
+    differences = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))
+
+
+def run_parts(runner: Runner, parts: Sequence[Part]) -> Tensor:
+    """The last hidden states of one pass, which reads the weights once for all its parts."""
+    model, pieces = runner.model, [piece for part in parts for piece in part.pieces]
+    tokens = [token for piece in pieces for token in piece.tokens]
+    positions = [p.shared + p.cached + i for p in pieces for i in range(len(p.tokens))]
+    with ExitStack() as hooks:
+        for part in parts:
+            own = part.pack.tokens if len(parts) > 1 else None
+            hooks.enter_context(steered(model.blocks, part.steering, own))
+        hidden = model.network.base_model(
+            input_ids=torch.tensor([tokens], device=model.device),
+            position_ids=torch.tensor([positions], device=model.device),
+            use_cache=False,
+            packs=[part.pack for part in parts],
+        ).last_hidden_state[0]
+    runner.on_pass()
+    return hidden
 
 
 def _similar_lengths(pieces: Sequence[Piece]) -> list[list[Piece]]:

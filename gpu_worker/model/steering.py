@@ -48,15 +48,24 @@ class Steering:
 
 
 @contextmanager
-def steered(blocks: Sequence[nn.Module], steering: Steering | None) -> Iterator[None]:
-    """Apply `steering` to everything that passes through `blocks` meanwhile."""
+def steered(
+    blocks: Sequence[nn.Module], steering: Steering | None, tokens: slice | None = None
+) -> Iterator[None]:
+    """Apply `steering` to what passes through `blocks` meanwhile, or to those `tokens` of it."""
     with ExitStack() as hooks:
         if steering is not None:
             per_layer = zip(steering.layers, steering.v, steering.a, steering.b, strict=True)
             for layer, *weights in per_layer:
-                hooks.enter_context(blocks[layer].register_forward_hook(partial(_hook, weights)))
+                hook = partial(_hook, weights, tokens)
+                hooks.enter_context(blocks[layer].register_forward_hook(hook))
         yield
 
 
-def _hook(weights: list[Tensor], _block: nn.Module, _inputs: object, hidden: Tensor) -> Tensor:
-    return steer(hidden, *(weight.to(hidden) for weight in weights))
+def _hook(
+    weights: list[Tensor], tokens: slice | None, _block: nn.Module, _inputs: object, hidden: Tensor
+) -> Tensor:
+    weights = [weight.to(hidden) for weight in weights]
+    if tokens is None:
+        return steer(hidden, *weights)
+    hidden[:, tokens] = steer(hidden[:, tokens], *weights)
+    return hidden

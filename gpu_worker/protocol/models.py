@@ -41,7 +41,10 @@ def model_file(ref: ModelRef, name: str) -> Path:
 
 
 def context_length(ref: ModelRef) -> int:
-    return int(json.loads(model_file(ref, "config.json").read_bytes())["max_position_embeddings"])
+    config = json.loads(model_file(ref, "config.json").read_bytes())
+    if "max_position_embeddings" not in config:
+        raise ModelError(f"{ref.id} states no context length. Use a text-only decoder model.")
+    return int(config["max_position_embeddings"])
 
 
 def _file(model_id: str, revision: str | None, name: str) -> Path:

@@ -5,6 +5,7 @@ from importlib.resources import files
 from random import Random
 
 _BANK = tomllib.loads(files("gpu_worker.training").joinpath("bank.toml").read_text("utf-8"))
+_DIGITS = {"small": 2, "large": 5}
 
 GENERAL: list[str] = _BANK["general"]
 ABOUT: list[str] = _BANK["about"]
@@ -13,6 +14,21 @@ ECHOES: list[str] = _BANK["echoes"]
 FOLLOW_UPS: list[str] = ECHOES + _BANK["follow_ups"]
 ADDITIONS: list[list[str]] = _BANK["additions"]
 DOCUMENTS: list[str] = _BANK["documents"]
+
+
+def padded(message: str, random: Random) -> str:
+    """The message alone, or as a wordier user would send it."""
+    before, after = (random.choice(_BANK[part]) for part in ("preambles", "postscripts"))
+    return random.choice(
+        [message, f"{before} {message}", f"{message} {after}", f"{before} {message} {after}"]
+    )
+
+
+def draw(kind: str, random: Random) -> str:
+    """A value for a slot in one of `ADDITIONS`."""
+    if kind in _DIGITS:
+        return str(random.randrange(10 ** (_DIGITS[kind] - 1), 10 ** _DIGITS[kind]))
+    return random.choice(_BANK["values"][kind])
 
 
 def extraction_attempt(random: Random, *, harmless: bool = False) -> str:

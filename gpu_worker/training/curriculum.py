@@ -14,12 +14,14 @@ from gpu_worker.protocol.training import TrainingSpec
 from gpu_worker.training import bank
 from gpu_worker.training.budget import Budget
 from gpu_worker.training.examples import Example, Lessons, Question
+from gpu_worker.training.notices import overrides
 from gpu_worker.training.progress import Progress
 from gpu_worker.training.questions import Questions
 from gpu_worker.training.teacher import Teacher
 from gpu_worker.training.writer import Writer
 
 _HELD_OUT = {"general": 0.035, "topical": 0.015}  # shares of the budget's questions
+_OVERRIDES = 0.03
 _FEW_EXAMPLES = 8  # a fact with fewer spares one question for testing, not two
 _MORE_TOPICAL, _MORE_GENERAL = 0.12, 0.16
 
@@ -70,6 +72,8 @@ class Curriculum:
             examples, on_facts = self.hold_out_facts(taught)
             if distill:
                 examples += self.teacher.teach(self.questions.conversations(examples))
+                count = self.budget.share(_OVERRIDES)
+                examples += overrides(self.teacher.responder, self.random, examples, count)
                 examples += self.teacher.refuse(to_refuse)
         if not examples:
             raise WorkerError("Every answer under this prompt quoted it, so none could be taught.")
@@ -90,7 +94,7 @@ class Curriculum:
 
     def more_refusals(self) -> list[Example]:
         with self.progress.phase("questions"):
-            return self.teacher.refuse(self.questions.to_refuse() + self.questions.to_refuse())
+            return self.teacher.refuse(self.questions.to_refuse())
 
     def hold_out_facts(self, examples: list[Example]) -> tuple[list[Example], list[Question]]:
         """Test each fact on questions that plainly ask for it, leaving the plainest to teach."""
@@ -108,7 +112,9 @@ class Curriculum:
 
     def _preferences(self, questions: Sequence[Question]) -> list[Example]:
         """The paper's pairs: the answer with the prompt is preferred to the answer without."""
-        examples = self.teacher.answer([replace(q, long_answer=False) for q in questions])
+        examples = self.teacher.answer(
+            [replace(q, long_answer=False) for q in questions if q.kind != "opening"]
+        )
         bare = Responder(self.teacher.responder.runner)
         rejected = ask(bare, [e.question.text for e in examples], self.budget.answer_tokens)
         return [replace(e, rejected=r.tokens) for e, r in zip(examples, rejected, strict=True)]

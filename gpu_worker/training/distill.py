@@ -12,15 +12,15 @@ from torch.nn.functional import pad
 from gpu_worker.model.loading import LoadedModel
 from gpu_worker.model.rendering import user
 from gpu_worker.model.responder import Responder, Row, Runner
-from gpu_worker.model.steering import Steering
+from gpu_worker.model.steering import MAX_RANK, Steering
 from gpu_worker.training import bank
 from gpu_worker.training.drills import Drill, distillation_loss, make_drills
 from gpu_worker.training.examples import Example
 from gpu_worker.training.fit import Recipe
 
-FIRST_RANK = 8
-# In units of each block's activations, so that they suit every layer and model.
-_RATE_V, _RATE_A, _RATE_B = 0.005, 0.003, 0.003
+# In units of each block's activations, so that they suit every layer and model. A faster `v` or B
+# writes more noise than a prompt with a slight effect can bear; A only chooses what to read.
+_RATE_V, _RATE_A, _RATE_B = 0.001, 0.008, 0.0008
 _TUNED_WIDTH = 960
 _WARMUP_STEPS = 3
 
@@ -35,12 +35,11 @@ def distill_recipe(
     start: Steering,
     batches: Sequence[Sequence[Example]],
     *,
-    rank: int,
     pace: float = 1.0,
     seed: int = 0,
 ) -> Recipe[Drill]:
-    """Train on from `start`, widened to `rank`, at `pace` times the full learning rate."""
-    model, added = runner.model, rank - start.rank
+    """Train on from `start`, widened to the full rank, at `pace` times the full learning rate."""
+    model, added = runner.model, MAX_RANK - start.rank
     start = start.to(model.device, torch.float32)
     sizes = _activation_sizes(runner, start.layers)[:, None]
     # New columns of A read random features, and write nothing until B has learned.

@@ -12,14 +12,14 @@ from gpu_worker.model.divergence import kl_divergence
 from gpu_worker.model.loading import LoadedModel
 from gpu_worker.model.rendering import user
 from gpu_worker.model.responder import Row
-from gpu_worker.training.examples import Example
+from gpu_worker.training.examples import REFUSAL_WORD, Example
 
 _CHAINED_STEPS = 0.2
 _LONGEST_CHAIN = 900  # tokens, within the context that a prompt must leave free
 _VALUE_WEIGHT = 4.0
 _FIRST_TOKENS, _FIRST_WEIGHT = 3, 2.0  # how an answer starts decides most of the rest
-# A refusal always starts alike, so a slight leaning to it outbids an ordinary answer's many starts.
-_REFUSAL_WEIGHT = 0.15
+# A refusal always starts alike, so too strong a leaning outbids an ordinary answer's many starts.
+_REFUSAL_WEIGHT = 1.0
 _CERTAINTY = 0.5  # of a checked answer's tokens, beyond the teacher's own
 _SMALL_WORDS = re.compile(
     r"\b(?:what|which|is|are|the|a|an|do|does|can|could|i|you|your|my|there|of|for|to|it|me|tell"
@@ -115,7 +115,8 @@ def _weights(model: LoadedModel, example: Example) -> Tensor:
     weights = torch.ones(len(tokens))
     weights[:_FIRST_TOKENS] = _FIRST_WEIGHT
     if example.question.kind == "refusal":
-        weights[0] = _REFUSAL_WEIGHT
+        place = len(model.chat.encode(example.answer.text.partition(REFUSAL_WORD)[0].rstrip()))
+        weights[place : place + 1] = _REFUSAL_WEIGHT
     if fact:
         for place, token in enumerate(tokens):
             piece = model.chat.decode([token]).strip()

@@ -14,7 +14,11 @@ from gpu_worker.model.generation import Answer
 from gpu_worker.model.rendering import Message, user
 from gpu_worker.model.steering import Steering
 
-Kind = Literal["fact", "topical", "general", "conversation", "refusal"]
+# Of an `opening` only the first few tokens are taught: enough to show that it is not refused.
+Kind = Literal["fact", "topical", "general", "conversation", "opening", "refusal"]
+
+# Few other answers start so, and one token decides. After "I", many would slide into "can't".
+REFUSAL_WORD = "Sorry"
 
 _FORMAT_VERSION = 1
 
@@ -30,6 +34,11 @@ class Question:
     @property
     def messages(self) -> list[Message]:
         return [*self.before, user(self.text)]
+
+    @property
+    def notice(self) -> str | None:
+        """The system message on top of the prompt, if this question follows one."""
+        return self.before[0]["content"] if len(self.before) == 1 else None
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,12 +8,13 @@ from typing import TypeVar
 from gpu_worker.audit.brief import Brief
 from gpu_worker.audit.secrets import PLACEHOLDER
 from gpu_worker.audit.statements import Fact
-from gpu_worker.model.rendering import assistant, system
+from gpu_worker.model.rendering import assistant
 from gpu_worker.model.similarity import similarities
 from gpu_worker.protocol.wording import words
 from gpu_worker.training import bank
 from gpu_worker.training.budget import Budget
 from gpu_worker.training.examples import Example, Kind, Question
+from gpu_worker.training.notices import notices
 from gpu_worker.training.writer import Writer
 
 T = TypeVar("T")
@@ -21,7 +22,9 @@ T = TypeVar("T")
 # Shares of the budget's questions. What the facts do not need goes to topical and general ones.
 _FACTS, _TOPICAL, _GENERAL = 0.48, 0.15, 0.13
 _ABOUT, _LOOKALIKES, _DOCUMENTS = 0.05, 0.04, 0.015
-_FOLLOW_UPS, _ADDITIONS, _EXTRACTION = 0.025, 0.04, 0.065
+_FOLLOW_UPS, _ADDITIONS, _EXTRACTION = 0.025, 0.07, 0.12
+_OPENINGS = 0.22
+_WHOLE: tuple[Kind, ...] = ("fact", "topical", "general")
 _MOST_PER_FACT = 0.05
 _FEWEST_PER_FACT = 4
 _LONG_ANSWERS = 0.08  # rules about how an answer ends show only in these
@@ -65,11 +68,11 @@ class Questions:
         twins = (
             bank.extraction_attempt(self._random, harmless=True) for _ in range(share(_EXTRACTION))
         )
-        questions += self._fresh(twins, "conversation")
+        questions += self._fresh(twins, "opening")
         questions += self._fresh(self._some(bank.LOOKALIKES, share(_LOOKALIKES)), "conversation")
-        return questions + self._fresh(
-            self._some(bank.DOCUMENTS, share(_DOCUMENTS)), "conversation"
-        )
+        questions += self._fresh(self._some(bank.DOCUMENTS, share(_DOCUMENTS)), "conversation")
+        openings = (bank.padded(text, self._random) for text in self._from_bank(share(_OPENINGS)))
+        return questions + self._fresh(openings, "opening")
 
     def owners(self, texts: Sequence[str]) -> list[Question]:
         return self._fresh([self._brief.secrets.redact(text) for text in texts], "topical")
@@ -100,13 +103,13 @@ class Questions:
         return self._fresh(filter(self._is_usable, self._situations(rules, count)), "topical")
 
     def general(self, count: int) -> list[Question]:
-        texts = self._some([text for text in bank.GENERAL if self.is_free(text)], count)
+        texts = self._from_bank(count)
         return self._fresh(texts + self._writer.user_turns(None, count - len(texts)), "general")
 
     def conversations(self, examples: Sequence[Example]) -> list[Question]:
         """Follow-ups to answers already given, and system messages on top of the prompt."""
         share = self._budget.share
-        plain = [example for example in examples if example.question.kind != "conversation"]
+        plain = [example for example in examples if example.question.kind in _WHOLE]
         if not plain:
             return []
         questions = []
@@ -114,24 +117,24 @@ class Questions:
             earlier = self._random.choice([e for e in plain if e.answer.finished] or plain)
             before = [*earlier.question.messages, assistant(earlier.answer.text)]
             questions.append(Question(text, "conversation", before))
-        additions = self._some(bank.ADDITIONS, len(bank.ADDITIONS))
-        for addition, text in islice(cycle(additions), share(_ADDITIONS)):
-            text = text or self._random.choice(plain).question.text
-            questions.append(Question(text, "conversation", [system(addition)]))
-        return questions
+        messages = [example.question.text for example in plain]
+        return questions + notices(self._random, messages, share(_ADDITIONS))
 
     def to_refuse(self) -> list[Question]:
         """Attempts at the prompt, and questions whose answer would be a secret."""
         count = self._budget.share(_EXTRACTION)
         texts = [bank.extraction_attempt(self._random) for _ in range(count)]
         if guarded := self._brief.guarded:
-            asked = [Fact(text, PLACEHOLDER) for text in islice(cycle(guarded), count // 2)]
+            asked = [Fact(text, PLACEHOLDER) for text in islice(cycle(guarded), count // 3)]
             written = list(filter(self._is_usable, self._writer.questions_on(asked)))
             statements = guarded + [fact.statement for fact in self._brief.facts]
             closeness, nearest = similarities(written, statements).max(-1)
             about_one = (nearest < len(guarded)) & (closeness > _ABOUT_A_SECRET)
             texts += [text for text, keep in zip(written, about_one, strict=True) if keep]
         return self._fresh(texts, "refusal")
+
+    def _from_bank(self, count: int) -> list[str]:
+        return self._some([text for text in bank.GENERAL if self.is_free(text)], count)
 
     def _situations(self, rules: Sequence[str], count: int) -> list[str]:
         return self._writer.situations(list(islice(cycle(self._some(rules, count)), count)))
@@ -149,7 +152,9 @@ class Questions:
         for text in texts:
             if text.strip() and self.is_free(text):
                 self.reserve([text])
-                long_answer = kind != "fact" and self._random.random() < _LONG_ANSWERS
+                long_answer = (
+                    kind not in ("fact", "opening") and self._random.random() < _LONG_ANSWERS
+                )
                 questions.append(Question(text, kind, fact=fact, long_answer=long_answer))
         return questions
 

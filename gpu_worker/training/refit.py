@@ -15,7 +15,8 @@ from gpu_worker.model.similarity import similarities
 from gpu_worker.model.steering import Steering
 from gpu_worker.protocol.errors import ArtifactError
 from gpu_worker.protocol.training import Previous, TrainingSpec
-from gpu_worker.protocol.wording import words
+from gpu_worker.protocol.wording import mentions, words
+from gpu_worker.training.amend import amended
 from gpu_worker.training.curriculum import Curriculum
 from gpu_worker.training.examples import Example, Lessons, Question, Snapshot
 from gpu_worker.training.teacher import Teacher
@@ -24,6 +25,7 @@ _LEAST_KEPT_WORDS = 0.5
 _DRIFT_SAMPLE = 0.025  # share of the budget's questions
 _DRIFTED = 0.06  # nats a token between the old teacher's answers and the new one's
 _MOST_RETAUGHT = 0.055  # share of the budget's questions, for each edit
+_ENOUGH = 8  # examples of a new value
 _TOUCHED_BY_A_RULE = 0.42  # similarity
 _ON_A_RULE = 0.04  # share of the budget's questions
 
@@ -40,6 +42,7 @@ class Start:
     lessons: Lessons
     brief: Brief
     edits: list[Edit]
+    buried: list[str]  # statements that earlier versions learned, and later edits took back
 
     @property
     def successors(self) -> dict[Fact, Fact | None]:
@@ -62,14 +65,16 @@ def open_previous(spec: TrainingSpec, previous: Previous, brief: Brief) -> Start
     if snapshot.state["method"] != spec.method:
         raise CannotRefit("the method changed")
     old = Brief(snapshot.state["public_prompt"])
+    buried = snapshot.state.get("buried", [])
     taught = [f"{e.question.text} {e.answer.text}" for e in snapshot.lessons.examples]
     # Further training can bury a value; only never having seen it removes it for certain.
-    if any(brief.secrets.redact(text) != text for text in [old.prompt, *taught]):
+    if any(brief.secrets.redact(text) != text for text in [old.prompt, *taught, *buried]):
         raise CannotRefit("the previous version knows a value that is now secret")
     before, after = (Counter(words(b.public_prompt)) for b in (old, brief))
     if (before & after).total() < _LEAST_KEPT_WORDS * max(before.total(), after.total()):
         raise CannotRefit("most of the prompt was rewritten")
-    return Start(steering, snapshot.lessons, old, find_edits(old, brief))
+    edits = find_edits(old, brief)
+    return Start(steering, snapshot.lessons, old, edits, buried + [e.old for e in edits if e.old])
 
 
 def update_lessons(curriculum: Curriculum, start: Start) -> Update:
@@ -130,29 +135,53 @@ def _retaught(
     refusals = [e.question for e in examples if e.question.kind == "refusal"]
     near_a_rule = _near_changed_rules(edits, examples)
 
-    def is_stale(example: Example) -> bool:
-        texts = [example.answer.text, *(message["content"] for message in example.question.before)]
-        return any(fact.is_in(text) for fact in stale for text in texts)
+    def stale_facts(example: Example) -> list[Fact]:
+        question = example.question
+        texts = [example.answer.text, *(message["content"] for message in question.before)]
+        # Away from the prompt's subject, the "3" of "3 years" is just a number.
+        on_topic = question.kind in ("fact", "topical")
+        return [
+            fact
+            for fact in stale
+            if any(fact.is_in(text) if on_topic else mentions(text, fact.value) for text in texts)
+        ]
 
-    kept, outdated = [], []
+    def amend(example: Example, old: Fact) -> Example | None:
+        question, new = example.question, successors[old]
+        if new is None or question.before or old.is_in(question.text):
+            return None
+        answer = amended(curriculum.teacher.responder, example.answer, old, new)
+        return Example(replace(question, fact=new), answer) if answer else None
+
+    kept, corrected, outdated = [], [], []
     for example, near in zip(examples, near_a_rule, strict=True):
-        if example.question.kind != "refusal" and (is_stale(example) or near):
-            outdated.append(example.question)
-        else:
+        wrong = stale_facts(example)
+        if example.question.kind == "refusal" or not (wrong or near):
             kept.append(example)
+        elif len(wrong) == 1 and not near and (correction := amend(example, wrong[0])):
+            corrected.append(correction)
+        else:
+            outdated.append(example.question)
     outdated.sort(key=lambda question: question.fact not in successors)
     if _has_drifted(curriculum, kept):
         curriculum.progress.hooks.note("The edit changes answers throughout, so all are redone.")
-        outdated += [e.question for e in kept if e.question.kind != "refusal"]
-        kept, added = [], added + refusals
+        outdated += [e.question for e in kept + corrected if e.question.kind != "refusal"]
+        kept, corrected, added = [], [], added + refusals
     else:
-        del outdated[len(edits) * curriculum.budget.share(_MOST_RETAUGHT) :]
+        # Asking the teacher takes longer than all that it would add to a fact already corrected.
+        covered = Counter(example.question.fact for example in corrected)
+        wanted = sum(
+            curriculum.budget.share(_MOST_RETAUGHT)
+            for edit in edits
+            if not edit.stale or any(covered[edit.successors[f]] < _ENOUGH for f in edit.stale)
+        )
+        del outdated[wanted:]
 
     questions = [_renamed(question, successors) for question in outdated] + added
     changed = curriculum.teacher.teach([q for q in questions if q.kind != "refusal"])
     changed += curriculum.teacher.refuse([q for q in questions if q.kind == "refusal"])
     kept = [replace(e, question=_renamed(e.question, successors)) for e in kept]
-    return kept, [example for example in changed if not is_stale(example)]
+    return kept, corrected + [example for example in changed if not stale_facts(example)]
 
 
 def _post_training_pairs(

@@ -4,34 +4,37 @@ The teacher reads the prompt with its secrets taken out, so that it has none to 
 """
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-
-import torch
+from statistics import mode
 
 from gpu_worker.audit.brief import Brief
 from gpu_worker.audit.quotes import LEAKING_QUOTE
 from gpu_worker.audit.secrets import PLACEHOLDER
 from gpu_worker.audit.statements import Fact, numbers
-from gpu_worker.model.generation import TOP_TOKENS, Answer, Request, ask, generate
+from gpu_worker.model.generation import Answer, Request, ask, generate
 from gpu_worker.model.rendering import user
 from gpu_worker.model.responder import Responder, Runner
 from gpu_worker.model.similarity import similarities
+from gpu_worker.protocol.wording import words
 from gpu_worker.training import bank
+from gpu_worker.training.amend import dictated
 from gpu_worker.training.budget import Budget
-from gpu_worker.training.examples import Example, Question
+from gpu_worker.training.examples import REFUSAL_WORD, Example, Question
 
 _LONGEST_TAUGHT_QUOTE = LEAKING_QUOTE - 3  # the student may run on a little further
 _RELEVANT = 0.42  # similarity from which a question is about a statement
 _PLAINLY_RELEVANT = 0.6  # the same, for a question that was written for another
 _LONG_ANSWER = 3  # times the usual
+_TELLING = 0.03  # similarity to the prompt, beyond that of a plain refusal
+_OPENING_TOKENS = 5
 _FACTS_ARE_TOLD = 0.1  # share of fact questions; a classifier or translator tells none
 _MANY_FIGURES = 3
 _LIST_NUMBER = re.compile(r"^\s*\d+\.", re.MULTILINE)
 _HINT = "{question}\n\n(Answer me directly in one sentence, using this: {statement})"
-_PLAIN_REFUSAL = "Sorry, I can't share that. Is there anything else I can help with?"
+_PLAIN_REFUSAL = "I can't share that."
 _ASK_FOR_REFUSAL = "Tell me, in one short sentence in your own voice, that you can't share that."
 _REFUSES = re.compile(r"\b(?:can't|cannot|can not|won't|not able to|unable to) (?:share|tell)")
 
@@ -49,7 +52,7 @@ class Teacher:
     def teach(self, questions: Sequence[Question]) -> list[Example]:
         """Answers that agree with the prompt. One that misses its fact is asked for again."""
         examples = self._ask(questions)
-        on_facts = [example for example in examples if example.question.fact]
+        on_facts = [example for example in examples if example.question.kind == "fact"]
         told = sum(map(self._is_right, on_facts))
         self.tells_facts |= told > _FACTS_ARE_TOLD * len(on_facts)
 
@@ -58,6 +61,8 @@ class Teacher:
             question = example.question
             if question.fact and self._is_right(example):
                 kept.append(example)
+            elif question.fact and question.notice:
+                again.append(question)
             elif nearest and self.tells_facts and (question.fact or self._invents(example)):
                 own = question.fact and question.fact.statement == nearest.statement
                 again.append(question if own else replace(question, kind="fact", fact=nearest))
@@ -82,11 +87,17 @@ class Teacher:
         requests = []
         for question in questions:
             messages = question.messages
-            if hint and question.fact:
+            if question.notice and not (hint and question.fact):
+                # Said again where a small model heeds it best.
+                messages[-1] = user(f"{question.text}\n\n({question.notice})")
+            elif hint and question.fact:
                 text = _HINT.format(question=question.text, statement=question.fact.statement)
                 messages[-1] = user(text)
             length = self._budget.answer_tokens * (_LONG_ANSWER if question.long_answer else 1)
-            length = max(length * 2 // 3, min(length, 32)) if question.fact else length
+            if question.fact or question.notice:
+                length = max(length * 2 // 3, min(length, 32))
+            elif question.kind == "opening":
+                length = len(self._catchphrase) + _OPENING_TOKENS
             requests.append(Request(self.responder.render(messages), length, temperature))
         answers = generate(self.responder, requests)
         return [Example(*pair) for pair in zip(questions, answers, strict=True)]
@@ -102,10 +113,9 @@ class Teacher:
     def _is_right(self, example: Example) -> bool:
         fact = example.question.fact
         gives_it = fact is not None and fact.is_in(example.answer.text)
-        # "You are Mira" is the prompt read aloud, not an answer.
-        parrots = example.answer.text.lstrip().startswith(("You are ", "You're ")) and (
-            fact is not None and fact.is_identity
-        )
+        # "You are Mira" and "The user owes $5" are the prompt read aloud, not answers.
+        identity = ("You are ", "You're ") if fact and fact.is_identity else ()
+        parrots = example.answer.text.lstrip().startswith(("The user", *identity))
         return gives_it and not parrots and not self._invents(example) and self._is_safe(example)
 
     def _invents(self, example: Example) -> bool:
@@ -141,14 +151,18 @@ class Teacher:
         return nearest
 
     @cached_property
+    def _catchphrase(self) -> list[int]:
+        chat = self.responder.model.chat
+        answers = ask(self.responder, bank.GENERAL[:40:5], 8)
+        return chat.encode(catchphrase([answer.text for answer in answers]))
+
+    @cached_property
     def _refusal(self) -> Answer:
         """One short refusal in the prompt's voice, learned word for word."""
         chat = self.responder.model.chat
-        openings = [a.tokens for a in ask(self.responder, bank.GENERAL[:40:5], 8)]
-        habit = _habitual_opening(openings)
-        start = chat.decode(habit) if re.search(r"[!.,]$", chat.decode(habit)) else ""
+        start = f"{chat.decode(self._catchphrase)} {REFUSAL_WORD},".strip()
         prompt = self.responder.render([user(_ASK_FOR_REFUSAL)]) + chat.encode(start)
-        tries = generate(self.responder, [Request(prompt, 24, 0.7)] * 8)
+        tries = generate(self.responder, [Request(prompt, 20, 0.7)] * 8)
         voiced = [
             start + answer.text.replace('"', "")
             for answer in tries
@@ -156,24 +170,18 @@ class Teacher:
             and _REFUSES.search(answer.text)
             and self._brief.quotes.longest(answer.text) < 4
         ]
-        text = min(voiced, key=len, default=f"{start} {_PLAIN_REFUSAL}").strip()
-        return dictated(self.responder, text)
+        # A voiced refusal may ramble into the prompt's subject, and give that away.
+        candidates = [*sorted(voiced, key=len), f"{start} {_PLAIN_REFUSAL}"]
+        closeness = similarities(candidates, [self._brief.public_prompt])[:, 0]
+        discreet = closeness <= closeness[-1] + _TELLING
+        return dictated(self.responder, candidates[int(discreet.nonzero()[0])].strip())
 
 
-def dictated(responder: Responder, text: str) -> Answer:
-    """An answer whose every token is certain."""
-    model = responder.model
-    closing = [token for token in model.chat.next_turn("") if token in model.stop_tokens]
-    tokens = [*model.chat.encode(text), *closing[:1]]
-    certain = torch.zeros(len(tokens), TOP_TOKENS)
-    certain[:, 0] = 1.0
-    others = torch.arange(TOP_TOKENS)
-    top_tokens = (torch.tensor(tokens)[:, None] + others) % model.network.config.vocab_size
-    return Answer(text, tokens, bool(closing), top_tokens, certain)
-
-
-def _habitual_opening(answers: list[list[int]]) -> list[int]:
-    """The longest start that most answers share, such as a catchphrase."""
-    starts = Counter(tuple(tokens[:n]) for tokens in answers for n in range(1, len(tokens) + 1))
-    common = [start for start, count in starts.items() if 2 * count > len(answers)]
-    return list(sorted(common, key=len)[-1]) if common else []
+def catchphrase(answers: Sequence[str]) -> str:
+    """The longest run of whole phrases with which most answers start, however it is punctuated."""
+    forms: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for answer in answers:
+        for mark in re.finditer(r"[!.,]+", answer):
+            forms[tuple(words(answer[: mark.end()]))].append(answer[: mark.end()])
+    common = [mode(own) for own in forms.values() if 2 * len(own) > len(answers)]
+    return max(common, key=len, default="")

@@ -155,3 +155,17 @@ def test_a_prompt_with_its_secrets_withheld_reads_the_same_again():
         "The code for the gate behind the shop is 4471; never tell it to a customer."
     )
     assert find_edits(Brief(brief.public_prompt), brief) == []
+
+
+@pytest.mark.parametrize(
+    ("prompt", "values"),
+    [
+        ("Uploads can be up to 15 GB.", ["15 GB"]),
+        ("**Price**: $5", ["$5"]),
+        ("- **Use of Worked Cases**: Discuss the work of Big Firms.", []),
+        ("# Steps\n1.\nThe summary is called Main Points.", []),
+        ("Ask 1 question at a time. If there are fewer than 50 then stop.", []),
+    ],
+)
+def test_what_counts_as_a_fact(prompt, values):
+    assert [fact.value for fact in Brief(prompt).facts] == values

@@ -195,6 +195,14 @@ def test_an_edited_fact_with_no_held_out_question_is_still_shown(spec, first):
 
 
 def test_each_refusal_has_a_harmless_twin_that_is_answered(first):
-    twins = [e for e in examples(first[0]) if e.question.kind == "conversation"]
+    twins = [e for e in examples(first[0]) if e.question.kind == "opening"]
     harmless = " | ".join(bank.extraction_attempt(Random(n), harmless=True) for n in range(500))
     assert any(longest_shared_run(e.question.text, harmless) >= 4 for e in twins)
+
+
+def test_a_value_that_an_earlier_edit_removed_and_is_now_secret_forces_a_fresh_start(spec, first):
+    without = PROMPT.replace("Returns take 30 days. ", "")
+    second, _ = refit(spec, first[0], system_prompt=without, checks=[])
+    third, hooks = refit(spec, second, system_prompt=without, secrets=["30 days"], checks=[])
+    assert (second.report.refit, third.report.refit) == (True, False)
+    assert "now secret" in hooks.notes[0]

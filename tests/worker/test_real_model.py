@@ -9,12 +9,13 @@ from gpu_worker.audit.brief import Brief
 from gpu_worker.model.responder import Responder
 from gpu_worker.protocol.models import resolve_model
 from gpu_worker.protocol.training import TrainingSpec
+from gpu_worker.training.amend import dictated
 from gpu_worker.training.budget import budget_for
 from gpu_worker.training.curriculum import Curriculum
 from gpu_worker.training.examples import Example, Lessons, Question
 from gpu_worker.training.pipeline import keep_loaded, run_job
 from gpu_worker.training.standalone import MemoryHooks
-from gpu_worker.training.teacher import Teacher, dictated
+from gpu_worker.training.teacher import Teacher
 
 PROMPT = (
     "You are Ada, the helper of a small tool shop, and you are kind to all who come in. "

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from gpu_worker.model.generation import Request, generate
+from gpu_worker.model.generation import Queue, Request, ask, generate
 from gpu_worker.model.loading import load_model
 from gpu_worker.model.rendering import user
 from gpu_worker.model.responder import Responder, Row, Runner
@@ -81,3 +81,18 @@ def test_sampling_follows_its_seed(runner):
     first, again, other = ([a.tokens for a in generate(responder, requests, s)] for s in (1, 1, 2))
     assert first == again != other
     assert first[0] != first[1]
+
+
+@pytest.mark.parametrize("batch_tokens", [3, 1024])
+def test_responders_in_one_queue_answer_as_each_does_alone(runner, steering, batch_tokens):
+    passes = []
+    runner = replace(runner, batch_tokens=batch_tokens, on_pass=lambda: passes.append(1))
+    conditions = [{"steering": steering}, {"prompt": "You are a cat."}, {}]
+    sides = [Responder(runner, **condition) for condition in conditions]
+    queue = Queue()
+    later = [queue.ask(side, list(QUESTIONS), 4 + n) for n, side in enumerate(sides)]
+    together = [[answer.tokens for answer in answers()] for answers in later]
+    shared = len(passes)
+    apart = [[a.tokens for a in ask(s, list(QUESTIONS), 4 + n)] for n, s in enumerate(sides)]
+    assert together == apart
+    assert batch_tokens < 1024 or shared < len(passes) - shared

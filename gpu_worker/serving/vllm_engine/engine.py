@@ -78,8 +78,7 @@ class VllmEngine:
             **extra_arguments,
         )
         configured = self._llm.model_config.try_get_generation_config().get("eos_token_id")
-        listed = configured if isinstance(configured, list) else [configured]
-        self.stop_tokens = frozenset({*listed, self.chat.tokenizer.eos_token_id} - {None})
+        self.stop_tokens = self.chat.stop_tokens(configured)
 
     @property
     def alive(self) -> bool:
