@@ -26,7 +26,15 @@ from transformers import AutoConfig
 from typer import Option
 
 from benchmarks.random_models import SHAPES, save_random_llama
-from benchmarks.serving_load import Generate, Load, stock_vllm, unsteered, with_text, with_vectors
+from benchmarks.serving_load import (
+    Generate,
+    Load,
+    stock_vllm,
+    unsteered,
+    with_slots,
+    with_text,
+    with_vectors,
+)
 from benchmarks.tables import heading, row
 from gpu_worker.model.artifact import Artifact
 from gpu_worker.model.loading import best_dtype, load_model
@@ -65,8 +73,11 @@ class Bench:
         self, baseline: Generate, load: Load, prompt_tokens: list[int], rounds: int
     ) -> None:
         digests = self.save_vectors(load.apps, self.layers)
-        asks = {"Vectors": with_vectors(self.service, self.options.model, digests)}
-        memory = {"Vectors": load.apps * self._slot_bytes()}
+        asks = {
+            "Vectors, whole worker": with_vectors(self.service, self.options.model, digests),
+            "Vectors": with_slots(self.service, self.save_vectors(load.apps, self.layers)),
+        }
+        memory = dict.fromkeys(asks, load.apps * self._slot_bytes())
         for tokens in [0, *prompt_tokens]:
             name = f"Text prompts of {tokens:,} tokens" if tokens else "No prompt"
             asks[name] = with_text(self.engine.chat, baseline, load.apps, tokens)
@@ -88,24 +99,23 @@ class Bench:
         for name, own in speeds.items():
             row(
                 *(name, round(median(own)), f"{min(own):.0f} to {max(own):.0f}"),
-                # Round by round, so that a machine whose speed drifts treats both alike.
-                median(map(operator.truediv, speeds["Vectors"], own)),
+                _ratio(speeds["Vectors"], own),
                 *(round(1000 * median(seconds[name])) for seconds in (warm, cold)),
                 round(memory[name] / MIB),
             )
 
-    async def many_in_flight(self, count: int, new_tokens: int) -> None:
+    async def many_in_flight(self, count: int, new_tokens: int, rounds: int) -> None:
         ask = with_vectors(self.service, self.options.model, self.save_vectors(count, self.layers))
-        await Load(count, 1, 2).tokens_per_second(ask)  # kernels for this batch size
-        runs = {"1": 1, f"{count}, loaded on demand": count, f"{count}, in the bank": count}
-        speeds = {
-            name: await Load(count, apps, new_tokens).tokens_per_second(ask)
-            for name, apps in runs.items()
-        }
-        print(f"\n{count} requests at once, {new_tokens} new tokens each; one round.")
+        await Load(count, count, 2).tokens_per_second(ask)  # the bank, and this size's kernels
+        speeds: dict[int, list[float]] = {1: [], count: []}
+        for _, apps in itertools.product(range(rounds), speeds):
+            speeds[apps].append(await Load(count, apps, new_tokens).tokens_per_second(ask))
+        print(
+            f"\n{count} requests at once, {new_tokens} new tokens each; medians of {rounds} rounds."
+        )
         heading("Different vectors", "Output tokens/s", "Against one")
-        for name, own in speeds.items():
-            row(name, round(own), own / speeds["1"])
+        for apps, own in speeds.items():
+            row(apps, round(median(own)), _ratio(own, speeds[1]))
 
     async def many_stored(self, count: int, processes: list[psutil.Process]) -> None:
         # Two layers each, to spare the disk. A slot is as large whatever it holds.
@@ -131,6 +141,11 @@ class Bench:
         dim = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         heads = 2 * config.num_hidden_layers * config.num_key_value_heads
         return heads * dim * best_dtype().itemsize
+
+
+def _ratio(speeds: list[float], others: list[float]) -> float:
+    """Round by round, so that a machine whose speed drifts treats both alike."""
+    return median(map(operator.truediv, speeds, others))
 
 
 @contextmanager
@@ -159,7 +174,7 @@ def main(
     apps: int = 16,
     new_tokens: int = 48,
     prompt_tokens: Annotated[str, Option(help="Lengths of the text prompts.")] = "1200,2500",
-    rounds: int = 4,
+    rounds: int = 3,
     in_flight: Annotated[int, Option(help="0 leaves this part out.")] = 256,
     stored: Annotated[int, Option(help="0 leaves this part out.")] = 10_000,
     cache_gib: float = 12 if torch.cuda.is_available() else 3,
@@ -172,7 +187,7 @@ def main(
             bench = Bench(ours, options, folder)
             await bench.compare(baseline, load, lengths, rounds)
             if in_flight:
-                await bench.many_in_flight(in_flight, new_tokens)
+                await bench.many_in_flight(in_flight, new_tokens, rounds)
             if stored:
                 await bench.many_stored(stored, processes)
 

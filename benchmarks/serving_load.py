@@ -67,6 +67,22 @@ def with_vectors(service: ChatService, model: ModelRef, digests: list[str]) -> A
     return ask
 
 
+def with_slots(service: ChatService, digests: list[str]) -> Ask:
+    """Steering alone: tokens in and tokens out, as the baselines are measured."""
+    engine = service.engine
+
+    async def steered(prompt: list[int], digest: str, count: int) -> AsyncIterator[Any]:
+        async with service.slots.hold(digest) as slot:
+            async for tokens in engine.generate(Generation(prompt, slot, digest, count)):
+                yield tokens
+
+    def ask(app: int, new_tokens: int) -> AsyncIterator[Any]:
+        prompt = engine.chat.render([user(question())], steered=True)
+        return steered(prompt, digests[app], new_tokens)
+
+    return ask
+
+
 async def _checked(pieces: AsyncIterator[str], new_tokens: int) -> AsyncIterator[str]:
     async for piece in pieces:
         yield piece
@@ -85,7 +101,11 @@ def stock_vllm(llm: Any) -> Generate:
 
     def generate(prompt: list[int], count: int) -> AsyncIterator[Any]:
         parameters = SamplingParams(
-            temperature=0, max_tokens=count, ignore_eos=True, output_kind=RequestOutputKind.DELTA
+            temperature=0,
+            max_tokens=count,
+            ignore_eos=True,
+            detokenize=False,
+            output_kind=RequestOutputKind.DELTA,
         )
         return llm.generate(tokens_input(prompt), parameters, str(next(_orders)))
 

@@ -32,18 +32,18 @@ async def relay(
     latest = Frame(prompt_tokens=0, completion_tokens=0, last=False, payload="")
     try:
         async with call:
+            # Read to the very end, or the connection could not be used again.
             async for frames in worker.frames(response):
                 latest = frames[-1]
                 ending = _events(frame.payload for frame in frames)
-                if latest.last:
-                    break
-                yield ending
-            else:
-                raise worker.unavailable()
-    except Unavailable as error:
-        ending = _events([error.response().content.decode()])
+                if not latest.last:
+                    yield ending
+    except Unavailable:
+        pass  # the lack of a last frame tells of it
     finally:
         await settle(latest.prompt_tokens, latest.completion_tokens)
+    if not latest.last:
+        ending = _events([worker.unavailable().response().content.decode()])
     # Sent after settling, so that a caller who has seen the end finds it in limits and usage.
     yield ending
 

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import random
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 
 import aiohttp
 from django.conf import settings
@@ -15,6 +17,10 @@ from gpu_worker.protocol.inference import CHAT_PATH, Frame, WorkerRequest
 logger = logging.getLogger(__name__)
 
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=600)
+# Of connections, after each request: a load balancer can only spread new ones over its replicas.
+_RETIRED_SHARE = 0.125
+
+_connectors: list[aiohttp.BaseConnector] = []
 
 
 class Refusal(ServiceError):
@@ -38,23 +44,44 @@ def unavailable() -> Unavailable:
 
 
 @asynccontextmanager
+async def keeping_connections() -> AsyncIterator[None]:
+    """Meanwhile, calls reuse idle connections. All must come from this event loop."""
+    async with aiohttp.TCPConnector(limit=0) as connector:
+        _connectors.append(connector)
+        try:
+            yield
+        finally:
+            _connectors.remove(connector)
+
+
+@asynccontextmanager
 async def call(url: str, request: WorkerRequest) -> AsyncIterator[aiohttp.ClientResponse]:
     """An accepted request's response. Leaving the block cancels whatever is left of it."""
+    headers = {
+        "Authorization": f"Bearer {settings.WORKER_TOKEN}",
+        "Content-Type": "application/json",
+        "X-Request-ID": get_contextvars().get("request_id", ""),
+    }
+    if random.random() < _RETIRED_SHARE:
+        headers["Connection"] = "close"
+    post = partial(
+        aiohttp.request,
+        "POST",
+        url.rstrip("/") + CHAT_PATH,
+        data=request.model_dump_json().encode(),
+        headers=headers,
+        timeout=_TIMEOUT,
+        allow_redirects=False,
+    )
     try:
-        # A connection for each request lets any load balancer spread them over the replicas,
-        # and never meets one that the worker has closed meanwhile.
-        async with aiohttp.request(
-            "POST",
-            url.rstrip("/") + CHAT_PATH,
-            data=request.model_dump_json().encode(),
-            headers={
-                "Authorization": f"Bearer {settings.WORKER_TOKEN}",
-                "Content-Type": "application/json",
-                "X-Request-ID": get_contextvars().get("request_id", ""),
-            },
-            timeout=_TIMEOUT,
-            allow_redirects=False,
-        ) as response:
+        async with AsyncExitStack() as stack:
+            response = None
+            if _connectors:
+                # A replica that is stopping may just have closed the kept connection.
+                with suppress(aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                    response = await stack.enter_async_context(post(connector=_connectors[-1]))
+            if response is None:
+                response = await stack.enter_async_context(post())
             if response.status != 200:
                 raise await _refusal(response)
             yield response

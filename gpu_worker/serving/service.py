@@ -32,7 +32,7 @@ class ChatService:
         self.engine = engine
         self._model = options.model
         self._prompts = PromptBuilder(engine)
-        self._slots = SlotTable(engine, store, options)
+        self.slots = SlotTable(engine, store, options)
         self._capacity = options.max_batch + options.max_queue
         self._open_answers = 0
 
@@ -123,7 +123,7 @@ class ChatService:
         choices: list[Choice],
         notify: Callable[[], None],
     ) -> None:
-        async with self._slots.hold(request.artifact) as slot, asyncio.TaskGroup() as group:
+        async with self.slots.hold(request.artifact) as slot, asyncio.TaskGroup() as group:
             for choice in choices:
                 seed = _seed(request.chat, choice.index)
                 own = replace(generation, slot=slot, seed=seed, grammar=choice.form.grammar)

@@ -17,6 +17,8 @@ class ScriptedWorker(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
+        self.peers = []
+        self.keeps_alive = self.drops_next = False
         self.ending = "done"
         self.refusal = None  # a status, headers and a body
         self.hang_ups = queue.Queue()
@@ -36,7 +38,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
         self.server.requests.append(request := WorkerRequest.model_validate_json(body))
-        self.close_connection = True
+        self.server.peers.append(self.client_address)
+        self.close_connection = not self.server.keeps_alive
+        if self.server.drops_next:
+            self.server.drops_next, self.close_connection = False, True
+            return
         if self.server.refusal:
             self._send(*self.server.refusal)
         elif request.chat.stream:

@@ -1,10 +1,12 @@
 """The HTTP server of `web` and `up`."""
 
 import gc
+import socket
 
 import uvicorn
 from django.urls import get_resolver
 
+from apps.chat.worker import keeping_connections
 from sysvec_platform.cli.setup import on_stop_signals
 from sysvec_platform.web import application
 
@@ -33,3 +35,7 @@ class WebServer(uvicorn.Server):
         gc.freeze()
         # Once drained, uvicorn raises the signal again, which by default is an unclean exit.
         on_stop_signals(self.handle_exit)
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        async with keeping_connections():
+            await super().serve(sockets)
