@@ -39,7 +39,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["content-length"]))
         self.server.requests.append(request := WorkerRequest.model_validate_json(body))
         self.server.peers.append(self.client_address)
-        self.close_connection = not self.server.keeps_alive
+        self.close_connection |= not self.server.keeps_alive
         if self.server.drops_next:
             self.server.drops_next, self.close_connection = False, True
             return
@@ -70,6 +70,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)
+        if self.close_connection:
+            self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(body.encode())
 
