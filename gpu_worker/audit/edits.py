@@ -22,7 +22,15 @@ class Edit:
     old: str | None
     new: str | None
     successors: dict[Fact, Fact | None]  # what became of each fact of `old`
-    stale: list[Fact]  # those of them that no longer hold
+    stale: list[Fact]  # those of them whose value is gone from the whole prompt
+
+    def outdated_in(self, answer: str) -> list[Fact]:
+        """The facts whose old value an answer about this statement still gives."""
+        return [
+            fact
+            for fact, heir in self.successors.items()
+            if fact.is_in(answer) and (fact in self.stale or (heir and not heir.is_in(answer)))
+        ]
 
 
 def find_edits(old: Brief, new: Brief) -> list[Edit]:
@@ -76,5 +84,5 @@ def _change(edit: Edit, question: str, before: Answer, after: Answer) -> Change:
         question=question,
         before=before.text,
         after=after.text,
-        stale=any(fact.is_in(after.text) and not fact.is_in(question) for fact in edit.stale),
+        stale=any(not fact.is_in(question) for fact in edit.outdated_in(after.text)),
     )

@@ -64,14 +64,18 @@ class Questions:
         questions = self._fresh(self._some(bank.ABOUT, share(_ABOUT)), "topical")
         questions += self.on_facts(facts, self.per_fact)
         questions += self.topical(share(_TOPICAL) + spare)
-        questions += self.general(share(_GENERAL) + spare)
+        questions += (general := self.general(share(_GENERAL) + spare))
         twins = (
             bank.extraction_attempt(self._random, harmless=True) for _ in range(share(_EXTRACTION))
         )
         questions += self._fresh(twins, "opening")
         questions += self._fresh(self._some(bank.LOOKALIKES, share(_LOOKALIKES)), "conversation")
         questions += self._fresh(self._some(bank.DOCUMENTS, share(_DOCUMENTS)), "conversation")
-        openings = (bank.padded(text, self._random) for text in self._from_bank(share(_OPENINGS)))
+        # A large budget uses up the bank; the last general questions are never the held-out ones.
+        texts = self._from_bank(share(_OPENINGS)) + [
+            q.text for q in general[: len(general) // 2 : -1]
+        ]
+        openings = (bank.padded(text, self._random) for text in texts[: share(_OPENINGS)])
         return questions + self._fresh(openings, "opening")
 
     def owners(self, texts: Sequence[str]) -> list[Question]:

@@ -140,11 +140,14 @@ def _retaught(
         texts = [example.answer.text, *(message["content"] for message in question.before)]
         # Away from the prompt's subject, the "3" of "3 years" is just a number.
         on_topic = question.kind in ("fact", "topical")
-        return [
+        gone = [
             fact
             for fact in stale
             if any(fact.is_in(text) if on_topic else mentions(text, fact.value) for text in texts)
         ]
+        # Another statement may still hold the old value, which is no excuse for this one.
+        own = (f for edit in edits for f in edit.outdated_in(texts[0]) if f == question.fact)
+        return gone or list(own)
 
     def amend(example: Example, old: Fact) -> Example | None:
         question, new = example.question, successors[old]

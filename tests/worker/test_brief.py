@@ -169,3 +169,10 @@ def test_a_prompt_with_its_secrets_withheld_reads_the_same_again():
 )
 def test_what_counts_as_a_fact(prompt, values):
     assert [fact.value for fact in Brief(prompt).facts] == values
+
+
+def test_a_replaced_value_is_outdated_even_if_another_statement_still_holds_it():
+    prompt = "Returns take {} days. The trial lasts 30 days."
+    (edit,) = find_edits(Brief(prompt.format(30)), Brief(prompt.format(60)))
+    assert edit.outdated_in("You have 30 days.") == [Fact("Returns take 30 days.", "30 days")]
+    assert edit.outdated_in("You have 60 days, after a trial of 30 days.") == []
