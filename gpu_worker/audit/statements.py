@@ -16,9 +16,14 @@ _ORDER = re.compile(
     r"^\W*(?:if|when|whenever|always|never|do|don't|please|only|be|use|keep|avoid|answer|reply"
     r"|respond|speak|write|give|provide|make|ensure|include|output|extract|create|start|begin"
     r"|end|ask|say|tell|explain|act|take|follow|add|list|try|offer|limit|remember|format|i|my"
-    r"|analy[sz]e|identify|consider|describe|summari[sz]e|highlight|suggest|encourage|discuss"
     r"|your (?:task|job|goal))(?![\w-])"
     r"|\byou (?:should|must|will|need|may|can|have to|are to|cannot|do not|never|always)\b",
+    re.IGNORECASE,
+)
+# Not among the orders, which also decide what is secret: 'Consider "x" confidential' names a value.
+_TASK = re.compile(
+    r"^\W*(?:analy[sz]e|identify|consider|describe|summari[sz]e|highlight|suggest|encourage"
+    r"|discuss)(?![\w-])",
     re.IGNORECASE,
 )
 _ABOUT_THE_REPLY = re.compile(
@@ -109,7 +114,8 @@ def find_facts(statements: list[Statement]) -> list[Fact]:
         text = _BOLD_LABEL.sub("", statement.text).strip()
         if _ABOUT_THE_REPLY.search(text) or _ABOUT_THE_WORK.search(statement.heading):
             continue
-        if _ORDER.search(text):  # a bare number there counts something that the model does
+        if _ORDER.search(text) or _TASK.search(text):
+            # A bare number there counts something that the model does.
             values = [value for value in _literals(text)[0] if not _COUNT.fullmatch(value)]
         else:
             values = find_values(text)
