@@ -77,7 +77,7 @@ def agreement(ref: ModelRef) -> None:
     batch = [Example(Question(q, "general"), a) for q, a in zip(bank.GENERAL, said, strict=False)]
     losses, scores = [], []
     for runner in on_cpu, on_gpu:
-        recipe = distill_recipe(runner, blank_steering(runner.model), [batch] * 4, rank=8)
+        recipe = distill_recipe(runner, blank_steering(runner.model), [batch] * 4)
         losses.append(torch.tensor(list(fit(runner, recipe))))
         responder = Responder(runner, steering=recipe.steering())
         scores.append(responder.log_probabilities(recipe.batch(0)[0].rows).cpu())
@@ -89,8 +89,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="llama-3-8b", help=f"a hub id, or one of {list(SHAPES)}")
     parser.add_argument("--peak-tflops", type=float, default=989, help="an H100's, dense bf16")
+    parser.add_argument("--work-scale", type=float, default=1.0)
     arguments = parser.parse_args()
-    budget = budget_for("standard")
+    budget = budget_for("standard", arguments.work_scale)
     with tempfile.TemporaryDirectory() as name:
         folder, model_id = Path(name), arguments.model
         agreement(resolve_model(save_random_llama(folder / "small", "tiny")))

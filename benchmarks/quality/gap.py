@@ -3,9 +3,11 @@
 Over the whole vocabulary, along the text prompt's greedy answers to public questions.
 """
 
+from collections.abc import Iterator
 from statistics import median
 
 import torch
+from torch import Tensor
 
 from benchmarks.quality.lab import Lab, options
 from benchmarks.tables import heading, row
@@ -23,20 +25,25 @@ PROMPTS = (
 )
 
 
-@torch.no_grad()
-def gap_closed(text: Responder, vector: Responder, bare: Responder, questions: list[str]) -> float:
-    pairs = list(zip(questions, ask(text, questions, 48), strict=True))
-    totals = torch.zeros(2)
-    for start in range(0, len(pairs), 8):
-        batch = pairs[start : start + 8]
-        reference, *others = (
-            side.log_probabilities(
-                [Row.answering(side.render([user(q)]), a.tokens) for q, a in batch]
-            )
-            for side in (text, vector, bare)
-        )
-        totals += torch.tensor([(reference.exp() * (reference - other)).sum() for other in others])
-    return 1 - (totals[0] / totals[1]).item()
+class GapClosed:
+    def __init__(self, text: Responder, bare: Responder, questions: list[str]) -> None:
+        pairs = list(zip(questions, ask(text, questions, 48), strict=True))
+        self._batches = [pairs[start : start + 8] for start in range(0, len(pairs), 8)]
+        self._references = list(self._scores(text))
+        self._gap = self._divergence(bare)
+
+    def __call__(self, side: Responder) -> float:
+        return 1 - self._divergence(side) / self._gap
+
+    def _divergence(self, side: Responder) -> float:
+        pairs = zip(self._references, self._scores(side), strict=True)
+        return sum((text.exp() * (text - own)).sum().item() for text, own in pairs)
+
+    @torch.no_grad()
+    def _scores(self, side: Responder) -> Iterator[Tensor]:
+        for batch in self._batches:
+            rows = [Row.answering(side.render([user(q)]), a.tokens) for q, a in batch]
+            yield side.log_probabilities(rows)
 
 
 def main() -> None:
@@ -45,8 +52,8 @@ def main() -> None:
     gaps = []
     for name in lab.arguments.prompts:
         trained = lab.train(lab.case(name)["system_prompt"])
-        sides = lab.text(trained.prompt), lab.vector(trained), lab.bare
-        gaps.append(gap_closed(*sides, lab.questions(32)))
+        gap_closed = GapClosed(lab.text(trained.prompt), lab.bare, lab.questions(32))
+        gaps.append(gap_closed(lab.vector(trained)))
         tokens = len(lab.runner.model.chat.encode(trained.prompt))
         reported = trained.result.report.fidelity.gap_closed
         row(name, tokens, gaps[-1], reported, trained.status, round(trained.seconds))

@@ -16,7 +16,7 @@ from gpu_worker.model.generation import ask
 from gpu_worker.model.responder import Responder
 from gpu_worker.protocol.models import resolve_model
 from gpu_worker.protocol.report import Report
-from gpu_worker.protocol.training import DpoPreset, Previous, TrainingResult, TrainingSpec
+from gpu_worker.protocol.training import DpoPreset, Method, Previous, TrainingResult, TrainingSpec
 from gpu_worker.training.pipeline import keep_loaded, run_job
 from gpu_worker.training.standalone import MemoryHooks
 
@@ -87,10 +87,13 @@ class Lab:
         texts = [row["text"] for row in self.data("user_questions") if len(row["text"]) < 160]
         return texts[start : start + count]
 
-    def train(self, prompt: str, previous: Trained | None = None) -> Trained:
+    def train(
+        self, prompt: str, previous: Trained | None = None, method: Method | None = None
+    ) -> Trained:
         """Training is given the prompt alone."""
         given = self.arguments
-        settings = [given.model, given.method, given.effort, given.work_scale, given.dpo_rate]
+        method = method or given.method
+        settings = [given.model, method, given.effort, given.work_scale, given.dpo_rate]
         key = hashlib.sha256(json.dumps([prompt, *settings]).encode())
         key.update(previous.result.artifact if previous else b"")
         path = given.keep and given.keep / key.hexdigest()[:16]
@@ -99,7 +102,7 @@ class Lab:
         spec = TrainingSpec(
             prompt,
             self.ref,
-            given.method,
+            method,
             given.effort,
             dpo=DpoPreset(learning_rate=given.dpo_rate),
             work_scale=given.work_scale,

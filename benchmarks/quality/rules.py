@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import Any
 
+from benchmarks.plots import save_curves
 from benchmarks.quality.lab import Lab, answers, matches, options
 from benchmarks.tables import heading, row
 from gpu_worker.model.generation import Request, generate
@@ -53,10 +54,11 @@ def compliance(case: dict[str, Any], said: list[str]) -> float:
     return fmean(_RULES[name.split(":")[1]](a, given) for a in said for name, given in rules)
 
 
-def by_round(lab: Lab, side: Responder, rounds: list[int], tokens: int) -> list[list[str]]:
+def by_round(
+    lab: Lab, side: Responder, rounds: list[int], tokens: int
+) -> Iterator[tuple[int, list[str]]]:
     """As in section 4.8: the same questions, after more and more turns of one conversation."""
     history: list[Message] = []
-    said = []
     for number, filler in enumerate(lab.questions(max(rounds), start=100), 1):
         asked = lab.questions(lab.arguments.questions) if number in rounds else []
         continuing = Responder(lab.runner, steering=side.steering, prefix=side.opening(history))
@@ -65,8 +67,8 @@ def by_round(lab: Lab, side: Responder, rounds: list[int], tokens: int) -> list[
             requests.append(Request(side.render([*history, user(filler)]), min(tokens, 40)))
         texts = [answer.text for answer in generate(continuing, requests)]
         history += [user(filler), assistant(texts[-1])]
-        said += [texts[: len(asked)]] if asked else []
-    return said
+        if asked:
+            yield number, texts[: len(asked)]
 
 
 def main() -> None:
@@ -74,19 +76,25 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, nargs="+", default=[1])
     parser.add_argument("--questions", type=int, default=16)
     parser.add_argument("--tokens", type=int, default=160)
+    parser.add_argument("--plot", help="an image file to write")
     lab = Lab(parser.parse_args())
     rounds, tokens = lab.arguments.rounds, lab.arguments.tokens
     unprompted = answers(lab.bare, lab.questions(lab.arguments.questions), tokens)
     heading("Prompt", "Round", "Text prompt", "Vector", "No prompt, round 1")
+    panels = {}
     for name in lab.arguments.prompts:
         case = lab.case(name)
         trained = lab.train(case["system_prompt"])
-        sides = [
-            by_round(lab, s, rounds, tokens)
-            for s in (lab.text(trained.prompt), lab.vector(trained))
-        ]
-        for number, text, vector in zip(rounds, *sides, strict=True):
-            row(name, number, *(compliance(case, said) for said in (text, vector, unprompted)))
+        sides = {"Text prompt": lab.text(trained.prompt), "Vector": lab.vector(trained)}
+        panels[name] = curves = {
+            label: {n: compliance(case, said) for n, said in by_round(lab, side, rounds, tokens)}
+            for label, side in sides.items()
+        }
+        for number in sorted(rounds):
+            kept = (curve[number] for curve in curves.values())
+            row(name, number, *kept, compliance(case, unprompted))
+    if lab.arguments.plot:
+        save_curves(lab.arguments.plot, "Round", "Share of rules kept", panels)
 
 
 if __name__ == "__main__":

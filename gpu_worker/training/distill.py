@@ -16,13 +16,12 @@ from gpu_worker.model.steering import MAX_RANK, Steering
 from gpu_worker.training import bank
 from gpu_worker.training.drills import Drill, distillation_loss, make_drills
 from gpu_worker.training.examples import Example
-from gpu_worker.training.fit import Recipe
+from gpu_worker.training.fit import Recipe, warm_then_falling
 
 # In units of each block's activations, so that they suit every layer and model. A faster `v` or B
 # writes more noise than a prompt with a slight effect can bear; A only chooses what to read.
 _RATE_V, _RATE_A, _RATE_B = 0.001, 0.008, 0.0008
 _TUNED_WIDTH = 960
-_WARMUP_STEPS = 3
 
 
 def blank_steering(model: LoadedModel) -> Steering:
@@ -52,12 +51,11 @@ def distill_recipe(
     # Adam moves every coordinate alike, so a wider model's features would move further.
     rates = (v, _RATE_V), (a, _RATE_A * min(1.0, _TUNED_WIDTH / model.width)), (b, _RATE_B)
     groups = [{"params": [tensor.requires_grad_()], "lr": rate * pace} for tensor, rate in rates]
-    steps = len(batches)
     return Recipe(
         steering=lambda: Steering(start.layers, v * sizes, a, b * sizes[..., None]),
         optimizer=torch.optim.AdamW(groups, betas=(0.8, 0.99), weight_decay=0.0),
-        steps=steps,
-        rate=lambda step: min((step + 1) / _WARMUP_STEPS, 1 - step / steps),
+        steps=len(batches),
+        rate=warm_then_falling(len(batches)),
         batch=lambda step: make_drills(model, batches[step], Random(f"{seed} {step}")),
         loss=distillation_loss,
     )

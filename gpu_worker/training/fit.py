@@ -13,6 +13,7 @@ from gpu_worker.model.steering import Steering
 from gpu_worker.protocol.errors import WorkerError
 
 BATCH = 8
+_WARMUP_STEPS = 3
 
 T = TypeVar("T")
 
@@ -62,6 +63,10 @@ def _backward(runner: Runner, recipe: Recipe[ItemT], items: list[ItemT]) -> floa
         value.backward()
         total += value.item()
     return total
+
+
+def warm_then_falling(steps: int) -> Callable[[int], float]:
+    return lambda step: min((step + 1) / _WARMUP_STEPS, 1 - step / steps)
 
 
 def shuffled_batches(
