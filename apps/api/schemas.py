@@ -82,7 +82,8 @@ class Vector(_Trained):
     live_version: VersionNumber
     labels: Annotated[
         dict[str, int],
-        BeforeValidator(lambda labels: {row.name: row.version.number for row in labels.all()}),
+        BeforeValidator(lambda rows: {row.name: row.version.number for row in rows}),
+        Field(validation_alias="label_rows"),
     ]
     etag: str = Field(description="Changes with every edit. Send it as If-Match.")
     job: Job | None = Field(None, description="The latest job.")

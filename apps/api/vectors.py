@@ -111,7 +111,9 @@ def _submitted(submission: Submission) -> HttpResponse:
 
 
 def _load_labels(vectors: Sequence[Vector]) -> None:
-    prefetch_related_objects(vectors, Prefetch("labels", Label.objects.select_related("version")))
+    # Into plain lists: a queryset for each vector would cost more than the query.
+    labels = Prefetch("labels", Label.objects.select_related("version"), to_attr="label_rows")
+    prefetch_related_objects(vectors, labels)
 
 
 def _etag(vector: Vector) -> dict[str, str]:

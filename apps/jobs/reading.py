@@ -1,8 +1,6 @@
 from collections.abc import Sequence
-from functools import reduce
-from operator import or_
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, QuerySet
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
@@ -10,8 +8,6 @@ from apps.common.errors import NotFound
 from apps.jobs.models import Job
 from apps.vectors.models import Vector
 from apps.vectors.reading import visible_vectors
-
-_SHOWN_WITH = ("vector", "version", "base_model")
 
 
 def list_jobs(
@@ -27,7 +23,7 @@ def list_jobs(
         jobs = Job.objects.filter(organisation=actor.organisation)
     if status is not None:
         jobs = jobs.filter(status=status)
-    return jobs.select_related(*_SHOWN_WITH).order_by("-id")
+    return jobs.select_related("vector", "version", "base_model").order_by("-id")
 
 
 def get_job(*, actor: Actor, job_id: str) -> Job:
@@ -38,7 +34,9 @@ def get_job(*, actor: Actor, job_id: str) -> Job:
 
 def latest_jobs(vectors: Sequence[Vector]) -> dict[str, Job]:
     """Each vector's latest job by the vector's id, in one query. Give a page of them at most."""
-    if not vectors:
-        return {}
-    wanted = reduce(or_, (Q(vector=vector.pk, number=vector.job_count) for vector in vectors))
-    return {job.vector_id: job for job in Job.objects.filter(wanted).select_related(*_SHOWN_WITH)}
+    by_id = {vector.pk: vector for vector in vectors}
+    latest = Job.objects.filter(vector__in=by_id, number=F("vector__job_count"))
+    jobs = {job.vector_id: job for job in latest.select_related("version", "base_model")}
+    for vector_id, job in jobs.items():
+        job.vector = by_id[vector_id]
+    return jobs
