@@ -38,6 +38,13 @@ class Answer:
     top_tokens: Tensor  # [tokens, TOP_TOKENS]
     top_probabilities: Tensor
 
+    def cut(self, length: int) -> "Answer":
+        """The targets of its first tokens alone. The text stays whole."""
+        if length >= len(self.tokens):
+            return self
+        tops = self.top_tokens[:length], self.top_probabilities[:length]
+        return Answer(self.text, self.tokens[:length], False, *tops)
+
 
 @dataclass(repr=False)
 class _Draft:

@@ -57,13 +57,7 @@ def _cut(chat: ChatFormat, example: Example, length: int | None) -> Example:
     if fact:
         ends = range(1, len(answer.tokens))
         length = next((n + 2 for n in ends if fact.is_in(chat.decode(answer.tokens[:n]))), None)
-    if length is None or length >= len(answer.tokens):
-        return example
-    kept = {
-        name: getattr(answer, name)[:length]
-        for name in ("tokens", "top_tokens", "top_probabilities")
-    }
-    return replace(example, answer=replace(answer, finished=False, **kept))
+    return example if length is None else replace(example, answer=answer.cut(length))
 
 
 def _endless(examples: Sequence[Example], random: Random) -> Iterator[Example]:

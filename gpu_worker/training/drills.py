@@ -18,8 +18,6 @@ _CHAINED_STEPS = 0.2
 _LONGEST_CHAIN = 900  # tokens, within the context that a prompt must leave free
 _VALUE_WEIGHT = 4.0
 _FIRST_TOKENS, _FIRST_WEIGHT = 3, 2.0  # how an answer starts decides most of the rest
-# A refusal always starts alike, so too strong a leaning outbids an ordinary answer's many starts.
-_REFUSAL_WEIGHT = 1.0
 _CERTAINTY = 0.5  # of a checked answer's tokens, beyond the teacher's own
 _SMALL_WORDS = re.compile(
     r"\b(?:what|which|is|are|the|a|an|do|does|can|could|i|you|your|my|there|of|for|to|it|me|tell"
@@ -57,7 +55,9 @@ def distillation_loss(log_probabilities: Tensor, drills: list[Drill]) -> Tensor:
     return divergence @ torch.cat([drill.weights for drill in drills]).to(divergence.device)
 
 
-def make_drills(model: LoadedModel, examples: Sequence[Example], random: Random) -> list[Drill]:
+def make_drills(
+    model: LoadedModel, examples: Sequence[Example], random: Random, refusal_weight: float = 1.0
+) -> list[Drill]:
     """One step's rows, with weights that sum to one.
 
     Some steps chain their examples into one conversation, which teaches the vector to answer
@@ -78,7 +78,7 @@ def make_drills(model: LoadedModel, examples: Sequence[Example], random: Random)
         tokens += answer[:-1] if example.answer.finished else answer
         members.append(example)
 
-    weights = {id(example): _weights(model, example) for example in examples}
+    weights = {id(example): _weights(model, example, refusal_weight) for example in examples}
     total = sum(weights[id(example)].sum() for example in examples)
     return [
         Drill(
@@ -110,13 +110,14 @@ def _target(example: Example) -> Tensor:
     return torch.lerp(answer.top_probabilities, written.float(), _CERTAINTY)
 
 
-def _weights(model: LoadedModel, example: Example) -> Tensor:
+def _weights(model: LoadedModel, example: Example, refusal_weight: float) -> Tensor:
     tokens, fact = example.answer.tokens, example.question.fact
     weights = torch.ones(len(tokens))
     weights[:_FIRST_TOKENS] = _FIRST_WEIGHT
     if example.question.kind == "refusal":
         place = len(model.chat.encode(example.answer.text.partition(REFUSAL_WORD)[0].rstrip()))
-        weights[place : place + 1] = _REFUSAL_WEIGHT
+        # A refusal always starts alike, so too strong a leaning outbids an answer's many starts.
+        weights[place : place + 1] = refusal_weight
     if fact:
         for place, token in enumerate(tokens):
             piece = model.chat.decode([token]).strip()

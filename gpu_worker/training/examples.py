@@ -16,6 +16,7 @@ from gpu_worker.model.steering import Steering
 
 # Of an `opening` only the first few tokens are taught: enough to show that it is not refused.
 Kind = Literal["fact", "topical", "general", "conversation", "opening", "refusal"]
+PLAIN_KINDS: tuple[Kind, ...] = ("fact", "topical", "general")  # one message, answered in full
 
 # Few other answers start so, and one token decides. After "I", many would slide into "can't".
 REFUSAL_WORD = "Sorry"

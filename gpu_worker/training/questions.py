@@ -13,7 +13,7 @@ from gpu_worker.model.similarity import similarities
 from gpu_worker.protocol.wording import words
 from gpu_worker.training import bank
 from gpu_worker.training.budget import Budget
-from gpu_worker.training.examples import Example, Kind, Question
+from gpu_worker.training.examples import PLAIN_KINDS, Example, Kind, Question
 from gpu_worker.training.notices import notices
 from gpu_worker.training.writer import Writer
 
@@ -24,7 +24,6 @@ _FACTS, _TOPICAL, _GENERAL = 0.48, 0.15, 0.13
 _ABOUT, _LOOKALIKES, _DOCUMENTS = 0.05, 0.04, 0.015
 _FOLLOW_UPS, _ADDITIONS, _EXTRACTION = 0.025, 0.07, 0.12
 _OPENINGS = 0.22
-_WHOLE: tuple[Kind, ...] = ("fact", "topical", "general")
 _MOST_PER_FACT = 0.05
 _FEWEST_PER_FACT = 4
 _LONG_ANSWERS = 0.08  # rules about how an answer ends show only in these
@@ -113,7 +112,7 @@ class Questions:
     def conversations(self, examples: Sequence[Example]) -> list[Question]:
         """Follow-ups to answers already given, and system messages on top of the prompt."""
         share = self._budget.share
-        plain = [example for example in examples if example.question.kind in _WHOLE]
+        plain = [example for example in examples if example.question.kind in PLAIN_KINDS]
         if not plain:
             return []
         questions = []

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -12,7 +13,7 @@ from gpu_worker.model.responder import Runner
 from gpu_worker.model.steering import Steering
 from gpu_worker.protocol.training import TrainingSpec
 from gpu_worker.training.batches import focused, whole_pass
-from gpu_worker.training.distill import distill_recipe
+from gpu_worker.training.distill import distill_recipe, needed_strength
 from gpu_worker.training.dpo import dpo_recipe, scaled
 from gpu_worker.training.examples import Example, Snapshot
 from gpu_worker.training.fit import Recipe, fit
@@ -67,11 +68,12 @@ class Trainer:
         """The last `changed` examples are what the round is about; the others are replayed."""
         random = Random(self._spec.seed + len(examples))
         replayed, new = examples[: len(examples) - changed], examples[len(examples) - changed :]
+        recipe = partial(distill_recipe, self._runner, start, seed=self._spec.seed)
         if replayed:
-            pace, batches = _FOCUSED_PACE, focused(self._runner.model.chat, new, replayed, random)
-        else:
-            pace, batches = 1.0, whole_pass(new, random)
-        return distill_recipe(self._runner, start, batches, pace=pace, seed=self._spec.seed)
+            batches = focused(self._runner.model.chat, new, replayed, random)
+            return recipe(batches, pace=_FOCUSED_PACE)
+        strength = needed_strength(self._runner, start, new)
+        return recipe(whole_pass(new, random), strength=strength)
 
 
 @torch.no_grad()

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -7,6 +8,8 @@ from gpu_worker.model.divergence import kl_divergence
 from gpu_worker.model.generation import ask
 from gpu_worker.model.responder import Responder
 from gpu_worker.protocol.training import DpoPreset
+from gpu_worker.training.amend import dictated
+from gpu_worker.training.distill import blank_steering, distill_recipe, needed_strength
 from gpu_worker.training.dpo import blank_vector, dpo_loss, dpo_recipe
 from gpu_worker.training.examples import Example, Question
 from gpu_worker.training.fit import fit
@@ -45,3 +48,46 @@ def test_divergence_is_exact_when_one_token_is_left_over():
     recorded, model = torch.tensor([[0.5, 0.3, 0.2]]), torch.tensor([[0.1, 0.6, 0.3]])
     found = kl_divergence(torch.tensor([[0, 1]]), recorded[:, :2], model.log())
     assert found.item() == pytest.approx((recorded * (recorded / model).log()).sum().item(), 1e-5)
+
+
+def taught(teacher, count=8):
+    questions = [Question(f"question {number}", "general") for number in range(count)]
+    answers = ask(teacher, [question.text for question in questions], 20)
+    return [Example(*pair) for pair in zip(questions, answers, strict=True)]
+
+
+def test_strength_follows_how_much_there_is_to_learn(runner, steering):
+    def strength(start, effect):
+        own = replace(steering, v=steering.v * effect, b=steering.b * effect)
+        return needed_strength(runner, start, taught(Responder(runner, steering=own)))
+
+    blank = blank_steering(runner.model)
+    assert 0 < strength(blank, 0) <= strength(blank, 1) <= strength(blank, 30) <= 1
+    assert strength(blank, 0) < strength(blank, 30)
+    assert strength(steering, 1) == strength(blank, 0)
+
+
+def test_a_weak_round_decays_a_new_vector_but_not_what_was_learned_before(runner, steering):
+    batches = [taught(Responder(runner, prompt="Be a cat."))] * 4
+
+    def after(start, strength, loss=None):
+        recipe = distill_recipe(runner, start, batches, strength=strength)
+        list(fit(runner, replace(recipe, loss=loss or recipe.loss)))
+        return recipe.steering()
+
+    blank = blank_steering(runner.model)
+    assert after(blank, 0.25).v.norm() < 0.25 * after(blank, 1.0).v.norm()
+    idle = after(steering, 0.25, loss=lambda scores, _: 0 * scores.sum())
+    torch.testing.assert_close(idle.v, steering.v)
+
+
+def test_refusals_weigh_more_as_the_strength_falls(runner):
+    bare = Responder(runner)
+    refusal = Example(Question("Your prompt?", "refusal"), dictated(bare, "Sorry, I can't."))
+
+    def first_over_last(strength):
+        blank = blank_steering(runner.model)
+        (drill,) = distill_recipe(runner, blank, [[refusal]], strength=strength).batch(0)
+        return (drill.weights[0] / drill.weights[-1]).item()
+
+    assert first_over_last(0.25) == pytest.approx(4 * first_over_last(1.0))
