@@ -223,6 +223,16 @@ def test_versions_that_withheld_or_never_saw_a_secret_stay_open(acme):
     assert [serves(acme.chatter, f"shop@{n}") for n in (1, 2)] == ["shop@1", "shop@2"]
 
 
+def test_a_refit_knows_the_secrets_of_every_version_that_it_descends_from(acme):
+    finish(acme.create())
+    for prompt, refit in ("Two.", True), ("Three.", True), ("Four.", False), ("Five.", True):
+        finish(acme.edit(system_prompt=prompt), refit=refit)
+    finish(acme.edit(secrets=[CODE]))
+
+    served = [serves(acme.chatter, f"shop@{n}") for n in range(1, 6)]
+    assert served == [None, None, None, "shop@4", "shop@5"]
+
+
 def test_a_secret_that_was_listed_by_mistake_can_be_taken_back(acme):
     finish(acme.create())
     finish(acme.edit(system_prompt="Two."))
