@@ -1,6 +1,7 @@
 """Plots for the docs, with one panel for each prompt."""
 
 from collections.abc import Iterator, Mapping
+from itertools import cycle
 from typing import TypeVar
 
 from matplotlib.axes import Axes
@@ -21,8 +22,9 @@ def save_curves(
     path: str, along: str, share: str, panels: Mapping[str, Mapping[str, Mapping[int, float]]]
 ) -> None:
     for axes, curves in _panels(path, panels):
-        for label, points in curves.items():
-            axes.plot(list(points), list(points.values()), marker="o", label=label)
+        # Hollow markers of different shapes, so that equal curves both show.
+        for (label, points), style in zip(curves.items(), cycle(("s-", "x--"))):
+            axes.plot(list(points), list(points.values()), style, fillstyle="none", label=label)
             axes.set_xticks(list(points))
         axes.set(xlabel=along, ylabel=share, ylim=(-0.05, 1.05))
         axes.legend(frameon=False)
