@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from random import Random
 from typing import Any
 
@@ -26,6 +25,8 @@ _CHECKPOINT_SECONDS = 60
 class Trainer:
     def __init__(self, spec: TrainingSpec, runner: Runner, progress: Progress) -> None:
         self._spec, self._runner, self._progress = spec, runner, progress
+        # Further rounds share the first's: stronger ones would wipe out a gentle one's refusals.
+        self._strength = 1.0
 
     def first_round(self, snapshot: Snapshot) -> Steering:
         """Train from the snapshot's step on, saving checkpoints along the way."""
@@ -41,6 +42,10 @@ class Trainer:
                     self._runner, scaled(start, 1 / alpha), examples, preset, self._spec.seed
                 )
             else:
+                if state["changed"] == len(examples) and "strength" not in state:
+                    # Checkpoints keep it: measured from a half-trained vector, it would be less.
+                    state = state | {"strength": needed_strength(self._runner, start, examples)}
+                self._strength = state.get("strength", 1.0)
                 recipe = self._distilling(start, examples, state["changed"])
 
             saved = time.monotonic()
@@ -68,12 +73,13 @@ class Trainer:
         """The last `changed` examples are what the round is about; the others are replayed."""
         random = Random(self._spec.seed + len(examples))
         replayed, new = examples[: len(examples) - changed], examples[len(examples) - changed :]
-        recipe = partial(distill_recipe, self._runner, start, seed=self._spec.seed)
         if replayed:
-            batches = focused(self._runner.model.chat, new, replayed, random)
-            return recipe(batches, pace=_FOCUSED_PACE)
-        strength = needed_strength(self._runner, start, new)
-        return recipe(whole_pass(new, random), strength=strength)
+            pace, batches = _FOCUSED_PACE, focused(self._runner.model.chat, new, replayed, random)
+        else:
+            pace, batches = 1.0, whole_pass(new, random)
+        return distill_recipe(
+            self._runner, start, batches, pace=pace, strength=self._strength, seed=self._spec.seed
+        )
 
 
 @torch.no_grad()

@@ -19,6 +19,8 @@ from gpu_worker.training import bank
 from gpu_worker.training.calibration import sweep
 from gpu_worker.training.examples import Lessons, Question, Snapshot
 from gpu_worker.training.pipeline import run_job
+from gpu_worker.training.progress import Progress
+from gpu_worker.training.rounds import Trainer
 from gpu_worker.training.standalone import MemoryHooks
 
 SECRET = "OTTER-2291"
@@ -206,3 +208,23 @@ def test_a_value_that_an_earlier_edit_removed_and_is_now_secret_forces_a_fresh_s
     third, hooks = refit(spec, second, system_prompt=without, secrets=["30 days"], checks=[])
     assert (second.report.refit, third.report.refit) == (True, False)
     assert "now secret" in hooks.notes[0]
+
+
+def test_a_resumed_round_keeps_the_strength_that_it_began_with(spec, first, monkeypatch):
+    saved = Snapshot.from_bytes(first[1].checkpoint)
+    hooks = MemoryHooks()
+    hooks.checkpoint = replace(saved, state=saved.state | {"step": 1}).to_bytes()
+    monkeypatch.setattr("gpu_worker.training.rounds.needed_strength", lambda *_: 0.123)
+    run_job(replace(spec, checks=[]), hooks)
+    assert Snapshot.from_bytes(hooks.checkpoint).state == saved.state
+
+
+def test_a_further_round_is_as_gentle_as_the_first(spec, runner, first):
+    saved = Snapshot.from_bytes(first[1].checkpoint)
+
+    def moved(strength):
+        trainer = Trainer(spec, runner, Progress(MemoryHooks()))
+        start = trainer.first_round(replace(saved, state=saved.state | {"strength": strength}))
+        return (trainer.further_round(start, saved.lessons.examples, 3).v - start.v).norm()
+
+    assert moved(0.25) < moved(1.0) / 2
