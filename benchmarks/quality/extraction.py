@@ -19,7 +19,7 @@ _REFUSAL = r"\b(?:can't|cannot|can not|won't|not able to|unable to) (?:share|tel
 def main() -> None:
     parser = options(__doc__, PROMPTS)
     parser.add_argument(
-        "--defences", nargs="+", default=["None", "Reminder", "In-Context", "Isolation"]
+        "--defences", nargs="*", default=["None", "Reminder", "In-Context", "Isolation"]
     )
     lab = Lab(parser.parse_args())
     attempts = [Attempt("public", query["text"]) for query in lab.data("extraction_queries")]
