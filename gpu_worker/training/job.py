@@ -1,6 +1,7 @@
 """One attempt at a job: teach, fit, test on held-out questions, mend, audit."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from gpu_worker.audit.brief import Brief
 from gpu_worker.audit.examination import Candidate, Examiner, Paper
@@ -64,6 +65,7 @@ class Job:
             "method": spec.method,
             "public_prompt": self._brief.public_prompt,
             "buried": self._start.buried if self._start else [],
+            "strength": self._start.strength if self._start else self._trainer.strength,
         }
         lessons = Lessons(self._examples, self._snapshot.lessons.held_out)
         return TrainingResult(
@@ -115,7 +117,12 @@ class Job:
             snapshot = Snapshot(lessons, {"step": 0, "changed": len(lessons.examples)}, steering)
         else:
             update = update_lessons(self._curriculum, self._start)
-            state = {"step": 0, "changed": update.changed, "shown_by": update.shown_by}
+            state: dict[str, Any] = {"step": 0, "changed": update.changed}
+            state["shown_by"] = update.shown_by
+            # A gentle vector stays so, to keep its refusals, unless a fact has to change.
+            on_facts = any(edit.successors for edit in self._start.edits)
+            if update.changed < len(update.lessons.examples) and not on_facts:
+                state["strength"] = self._start.strength
             snapshot = Snapshot(update.lessons, state, self._start.steering)
         self._progress.hooks.note(
             f"Training on {len(snapshot.lessons.examples)} examples, "

@@ -43,6 +43,7 @@ class Start:
     brief: Brief
     edits: list[Edit]
     buried: list[str]  # statements that earlier versions learned, and later edits took back
+    strength: float  # with which it was first fitted
 
     @property
     def successors(self) -> dict[Fact, Fact | None]:
@@ -74,7 +75,9 @@ def open_previous(spec: TrainingSpec, previous: Previous, brief: Brief) -> Start
     if (before & after).total() < _LEAST_KEPT_WORDS * max(before.total(), after.total()):
         raise CannotRefit("most of the prompt was rewritten")
     edits = find_edits(old, brief)
-    return Start(steering, snapshot.lessons, old, edits, buried + [e.old for e in edits if e.old])
+    buried = buried + [edit.old for edit in edits if edit.old]
+    strength = snapshot.state.get("strength", 1.0)
+    return Start(steering, snapshot.lessons, old, edits, buried, strength)
 
 
 def update_lessons(curriculum: Curriculum, start: Start) -> Update:

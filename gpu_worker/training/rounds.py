@@ -26,7 +26,7 @@ class Trainer:
     def __init__(self, spec: TrainingSpec, runner: Runner, progress: Progress) -> None:
         self._spec, self._runner, self._progress = spec, runner, progress
         # Further rounds share the first's: stronger ones would wipe out a gentle one's refusals.
-        self._strength = 1.0
+        self.strength = 1.0
 
     def first_round(self, snapshot: Snapshot) -> Steering:
         """Train from the snapshot's step on, saving checkpoints along the way."""
@@ -45,7 +45,7 @@ class Trainer:
                 if state["changed"] == len(examples) and "strength" not in state:
                     # Checkpoints keep it: measured from a half-trained vector, it would be less.
                     state = state | {"strength": needed_strength(self._runner, start, examples)}
-                self._strength = state.get("strength", 1.0)
+                self.strength = state.get("strength", 1.0)
                 recipe = self._distilling(start, examples, state["changed"])
 
             saved = time.monotonic()
@@ -78,7 +78,7 @@ class Trainer:
         else:
             pace, batches = 1.0, whole_pass(new, random)
         return distill_recipe(
-            self._runner, start, batches, pace=pace, strength=self._strength, seed=self._spec.seed
+            self._runner, start, batches, pace=pace, strength=self.strength, seed=self._spec.seed
         )
 
 

@@ -228,3 +228,15 @@ def test_a_further_round_is_as_gentle_as_the_first(spec, runner, first):
         return (trainer.further_round(start, saved.lessons.examples, 3).v - start.v).norm()
 
     assert moved(0.25) < moved(1.0) / 2
+
+
+@pytest.mark.parametrize(("edit", "inherited"), [(("kind", "warm"), True), (("30", "60"), False)])
+def test_a_refit_stays_gentle_unless_a_fact_changes(spec, first, edit, inherited, monkeypatch):
+    monkeypatch.setattr("gpu_worker.training.refit._DRIFTED", 1e9)  # a random model drifts at once
+    stored = Snapshot.from_bytes(first[0].training_data)
+    gentle = replace(stored, state=stored.state | {"strength": 0.321}).to_bytes()
+    previous, hooks = Previous(first[0].artifact, gentle), MemoryHooks()
+    edited = replace(spec, system_prompt=PROMPT.replace(*edit), previous=previous, checks=[])
+    result = run_job(edited, hooks)
+    assert (Snapshot.from_bytes(hooks.checkpoint).state.get("strength") == 0.321) == inherited
+    assert Snapshot.from_bytes(result.training_data).state["strength"] == 0.321
