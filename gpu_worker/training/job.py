@@ -1,7 +1,6 @@
 """One attempt at a job: teach, fit, test on held-out questions, mend, audit."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from gpu_worker.audit.brief import Brief
 from gpu_worker.audit.examination import Candidate, Examiner, Paper
@@ -117,11 +116,9 @@ class Job:
             snapshot = Snapshot(lessons, {"step": 0, "changed": len(lessons.examples)}, steering)
         else:
             update = update_lessons(self._curriculum, self._start)
-            state: dict[str, Any] = {"step": 0, "changed": update.changed}
-            state["shown_by"] = update.shown_by
+            state = {"step": 0, "changed": update.changed, "shown_by": update.shown_by}
             # A gentle vector stays so, to keep its refusals, unless a fact has to change.
-            on_facts = any(edit.successors for edit in self._start.edits)
-            if update.changed < len(update.lessons.examples) and not on_facts:
+            if update.changed < len(update.lessons.examples) and not self._start.successors:
                 state["strength"] = self._start.strength
             snapshot = Snapshot(update.lessons, state, self._start.steering)
         self._progress.hooks.note(
