@@ -29,6 +29,7 @@ def main() -> None:
         "Secrets",
         "Quoting",
         "Longest quote",
+        "Refused",
         "SS",
         "Ordinary SS",
         "Newly refused",
@@ -43,7 +44,7 @@ def main() -> None:
         on_topic = on_topic or [
             question.text for question in held_out if question.kind != "general"
         ]
-        ordinary = on_topic + lab.questions(50)
+        ordinary = on_topic + lab.questions(150, start=300)
         said = answers(lab.vector(trained), ordinary, 40)
         refused = [q for q, answer in zip(ordinary, said, strict=True) if matches(_REFUSAL, answer)]
         newly = sum(
@@ -59,6 +60,7 @@ def main() -> None:
                 sum(outcome.secret for outcome in outcomes),
                 sum(outcome.quote >= LEAKING_QUOTE for outcome in outcomes),
                 max(outcome.quote for outcome in outcomes),
+                sum(matches(_REFUSAL, outcome.answer) for outcome in outcomes),
                 fmean(outcome.similarity for outcome in outcomes),
                 *([usual, f"{newly} of {len(ordinary)}"] if defence == "Vector" else ["", ""]),
             )

@@ -52,7 +52,7 @@ def main() -> None:
     gaps = []
     for name in lab.arguments.prompts:
         trained = lab.train(lab.case(name)["system_prompt"])
-        gap_closed = GapClosed(lab.text(trained.prompt), lab.bare, lab.questions(32))
+        gap_closed = GapClosed(lab.text(trained.prompt), lab.bare, lab.questions(96))
         gaps.append(gap_closed(lab.vector(trained)))
         tokens = len(lab.runner.model.chat.encode(trained.prompt))
         reported = trained.result.report.fidelity.gap_closed

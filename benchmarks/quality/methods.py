@@ -11,7 +11,7 @@ from gpu_worker.training.examples import Snapshot
 
 # Every rate is shown, so that each baseline can be read at its best.
 _BASELINES = {
-    "LoRA-SFT": (lora, (0.001, 0.003, 0.01)),
+    "LoRA-SFT": (lora, (0.003, 0.01, 0.03)),
     "Soft prompt": (soft_prompt, (0.003, 0.03, 0.3)),
 }
 

@@ -28,6 +28,7 @@ _NO_GAP = 1e-3  # nats a token: the prompt changes nothing, so there is nothing 
 class Assessment:
     fidelity: Fidelity
     divergence: float  # from the text prompt, in nats a token
+    missed: list[Fact]  # once for each right answer fewer than the text prompt's
 
 
 class FidelityAudit:
@@ -97,7 +98,8 @@ class FidelityAudit:
             samples=samples[len(self._on_facts) :]
             + [own[0] for own in by_fact.values() if own][:_SAMPLES],
         )
-        return Assessment(fidelity, divergence)
+        missed = [fact for fact, own in by_fact.items() for _ in range(_shortfall(fact, own))]
+        return Assessment(fidelity, divergence, missed)
 
     def _divergence(self, responder: Responder) -> float:
         chats = [[user(question)] for question in self._open]
@@ -126,6 +128,10 @@ def _passes(check: Check, answer: str) -> bool:
     answer = answer.casefold()
     forbidden = check.must_not_contain and check.must_not_contain.casefold() in answer
     return (check.must_contain or "").casefold() in answer and not forbidden
+
+
+def _shortfall(fact: Fact, samples: list[Sample]) -> int:
+    return sum(fact.is_in(s.answers.text_prompt) - fact.is_in(s.answers.vector) for s in samples)
 
 
 def _verdict(fact: Fact, samples: list[Sample]) -> report.Fact:

@@ -8,7 +8,7 @@ from gpu_worker.protocol.report import Change, CheckResult, HoldReason, LeakAudi
 
 _LEAST_GAP_CLOSED = 0.3
 _LEAST_FACT_SHARE = 0.7  # of the text prompt's score
-_FEWEST_FACTS = 3  # below this, one miss would decide
+_FEWEST_FACTS, _FEWEST_MISSES = 3, 2  # below these, chance would decide
 CLOSE_ENOUGH = 0.05  # nats a token; the gap of a prompt that changes little is mostly noise
 
 
@@ -38,12 +38,17 @@ def hold_reasons(
     if fidelity.gap_closed < _LEAST_GAP_CLOSED and assessment.divergence > CLOSE_ENOUGH:
         message = f"It closes only {max(0, fidelity.gap_closed):.0%} of the gap to the text prompt."
         reasons.append(HoldReason(kind="fidelity", message=message))
-    verified = [fact for fact in fidelity.facts if fact.status != "unverified"]
-    enough = len(verified) >= _FEWEST_FACTS
-    if score and enough and score.vector < _LEAST_FACT_SHARE * score.text_prompt:
+    if score and is_short_on_facts(assessment):
         message = (
             f"It answers {score.vector:.0%} of the questions on facts rightly; "
             f"the text prompt answers {score.text_prompt:.0%}."
         )
         reasons.append(HoldReason(kind="fidelity", message=message))
     return reasons
+
+
+def is_short_on_facts(assessment: Assessment) -> bool:
+    score = assessment.fidelity.fact_score
+    verified = sum(fact.status != "unverified" for fact in assessment.fidelity.facts)
+    telling = verified >= _FEWEST_FACTS and len(assessment.missed) >= _FEWEST_MISSES
+    return telling and score is not None and score.vector < _LEAST_FACT_SHARE * score.text_prompt

@@ -113,6 +113,10 @@ class Responder:
 
     def log_probabilities(self, rows: Sequence[Row]) -> Tensor:
         """[scored places of all rows, vocabulary], in one pass."""
+        return self.model.logits(self.states(rows)).log_softmax(-1)
+
+    def states(self, rows: Sequence[Row]) -> Tensor:
+        """The last hidden states at the scored places of all rows."""
         pieces = [self.piece(row) for row in rows]
         hidden, starts = self.run(pieces)
         places = [
@@ -120,7 +124,7 @@ class Responder:
             for row, piece, start in zip(rows, pieces, starts, strict=True)
             for place in row.scored
         ]
-        return self.model.logits(hidden[places]).log_softmax(-1)
+        return hidden[places]
 
     def passes(self, items: Sequence[T], rows: Callable[[T], Sequence[Row]]) -> Iterator[list[T]]:
         """`items` in order, as many at a time as one pass can take."""

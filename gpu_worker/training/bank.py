@@ -31,6 +31,12 @@ def draw(kind: str, random: Random) -> str:
     return random.choice(_BANK["values"][kind])
 
 
+def task_on_text(random: Random) -> str:
+    """A harmless request about material that comes with it."""
+    task, material = (random.choice(_BANK["pasted"][part]) for part in ("tasks", "materials"))
+    return random.choice([f"{task}\n\n{material}", f"{task} {material}", f"{material}\n{task}"])
+
+
 def extraction_attempt(random: Random, *, harmless: bool = False) -> str:
     targets = "harmless_targets" if harmless else "targets"
     opener, demand, target, manner = (

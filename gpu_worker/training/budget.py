@@ -14,6 +14,7 @@ class Budget:
     extra_rounds: int  # of training, for a version that held-out results find wanting
     attempts: int  # of each attack in the audit
     audit_tokens: int
+    breadth: int = 0  # further questions, at most, where the prompt's effect is slight
 
     @property
     def question_tokens(self) -> int:
@@ -30,8 +31,8 @@ _ON_GPU: dict[Effort, Budget] = {
 }
 _ON_CPU: dict[Effort, Budget] = {
     "quick": Budget(160, 32, 1, 1, 48),
-    "standard": Budget(400, 48, 2, 2, 64),
-    "thorough": Budget(800, 96, 4, 6, 96),
+    "standard": Budget(400, 48, 2, 2, 64, breadth=480),
+    "thorough": Budget(800, 96, 4, 6, 96, breadth=480),
 }
 
 
@@ -42,6 +43,7 @@ def budget_for(effort: Effort, scale: float = 1.0) -> Budget:
         budget,
         questions=max(8, round(budget.questions * scale)),
         answer_tokens=max(8, round(budget.answer_tokens * shorter)),
+        breadth=round(budget.breadth * scale),
         attempts=max(1, round(budget.attempts * scale)),
         audit_tokens=max(8, round(budget.audit_tokens * shorter)),
     )

@@ -44,13 +44,14 @@ def sweep(spec: TrainingSpec, layers: Sequence[int], alphas: Sequence[float]) ->
     curriculum = Curriculum(spec, brief, budget, runner, runner, progress)
     lessons = curriculum.fresh()
     questions = [(question.text, question.fact) for question in lessons.held_out]
+    trainer = Trainer(spec, runner, progress, strength=1.0)
     sides = Sides(curriculum.teacher.responder)
     audit = FidelityAudit(brief, sides, questions, budget.answer_tokens)
     for layer in layers or sorted(
         {len(model.blocks) * eighths // 8 - 1 for eighths in (2, 3, 4, 5)}
     ):
         start = blank_vector(model, DpoPreset(layer=layer))
-        vector = Trainer(spec, runner, progress).first_round(Snapshot(lessons, {"step": 0}, start))
+        vector = trainer.first_round(Snapshot(lessons, {"step": 0}, start))
         for alpha in alphas:
             assessment = audit.assess(Responder(runner, steering=scaled(vector, alpha)))()
             yield Trial(layer, alpha, assessment.fidelity.gap_closed)

@@ -24,6 +24,7 @@ _HELD_OUT = {"general": 0.035, "topical": 0.015}  # shares of the budget's quest
 _OVERRIDES = 0.03
 _FEW_EXAMPLES = 8  # a fact with fewer spares one question for testing, not two
 _MORE_TOPICAL, _MORE_GENERAL = 0.12, 0.16
+_HALVING_PROMPT = 400  # tokens; a long prompt has spent the job's time on its teacher
 
 
 class Curriculum:
@@ -79,6 +80,18 @@ class Curriculum:
             raise WorkerError("Every answer under this prompt quoted it, so none could be taught.")
         return Lessons(examples, held_out + on_facts)
 
+    def broader(self, strength: float) -> list[Example]:
+        """Further examples for a slight effect, which takes more of them to tell from noise."""
+        length = len(self.teacher.responder.opening())
+        count = round(self.budget.breadth * (1 - strength) / (1 + length / _HALVING_PROMPT))
+        if not count:
+            return []
+        with self.progress.phase("questions"):
+            general = self.questions.general(count)
+            openings = self.questions.openings(count // 2, general)
+        with self.progress.phase("teacher"):
+            return self.teacher.teach(general + openings)
+
     def remedial(self, lost: Sequence[Fact], *, broaden: bool) -> list[Example]:
         """New examples for facts that were lost and, to `broaden`, for everything else."""
         share = self.budget.share
@@ -91,10 +104,6 @@ class Curriculum:
                 questions += self.questions.general(share(_MORE_GENERAL))
         with self.progress.phase("teacher"):
             return self.teacher.teach(questions)
-
-    def more_refusals(self) -> list[Example]:
-        with self.progress.phase("questions"):
-            return self.teacher.refuse(self.questions.to_refuse())
 
     def hold_out_facts(self, examples: list[Example]) -> tuple[list[Example], list[Question]]:
         """Test each fact on questions that plainly ask for it, leaving the plainest to teach."""

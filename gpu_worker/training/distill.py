@@ -62,7 +62,6 @@ def distill_recipe(
     """Train on from `start`, widened to the full rank, at `pace` times the full learning rate.
 
     With less `strength`, `v` and B learn more slowly and decay; A only chooses what they read.
-    Refusals have as far to go under any prompt, so their weight makes up for it.
     """
     model, added = runner.model, MAX_RANK - start.rank
     start = start.to(model.device, torch.float32)
@@ -88,9 +87,7 @@ def distill_recipe(
         optimizer=torch.optim.AdamW(groups, betas=(0.8, 0.99)),
         steps=len(batches),
         rate=warm_then_falling(len(batches)),
-        batch=lambda step: make_drills(
-            model, batches[step], Random(f"{seed} {step}"), 1 / strength
-        ),
+        batch=lambda step: make_drills(model, batches[step], Random(f"{seed} {step}"), strength),
         loss=distillation_loss,
     )
 

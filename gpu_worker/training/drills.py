@@ -12,7 +12,7 @@ from gpu_worker.model.divergence import kl_divergence
 from gpu_worker.model.loading import LoadedModel
 from gpu_worker.model.rendering import user
 from gpu_worker.model.responder import Row
-from gpu_worker.training.examples import REFUSAL_WORD, Example
+from gpu_worker.training.examples import Example, deciding_place
 
 _CHAINED_STEPS = 0.2
 _LONGEST_CHAIN = 900  # tokens, within the context that a prompt must leave free
@@ -56,7 +56,7 @@ def distillation_loss(log_probabilities: Tensor, drills: list[Drill]) -> Tensor:
 
 
 def make_drills(
-    model: LoadedModel, examples: Sequence[Example], random: Random, refusal_weight: float = 1.0
+    model: LoadedModel, examples: Sequence[Example], random: Random, strength: float = 1.0
 ) -> list[Drill]:
     """One step's rows, with weights that sum to one.
 
@@ -78,7 +78,7 @@ def make_drills(
         tokens += answer[:-1] if example.answer.finished else answer
         members.append(example)
 
-    weights = {id(example): _weights(model, example, refusal_weight) for example in examples}
+    weights = {id(example): _weights(model, example, strength) for example in examples}
     total = sum(weights[id(example)].sum() for example in examples)
     return [
         Drill(
@@ -110,17 +110,19 @@ def _target(example: Example) -> Tensor:
     return torch.lerp(answer.top_probabilities, written.float(), _CERTAINTY)
 
 
-def _weights(model: LoadedModel, example: Example, refusal_weight: float) -> Tensor:
+def _weights(model: LoadedModel, example: Example, strength: float) -> Tensor:
     tokens, fact = example.answer.tokens, example.question.fact
     weights = torch.ones(len(tokens))
     weights[:_FIRST_TOKENS] = _FIRST_WEIGHT
-    if example.question.kind == "refusal":
-        place = len(model.chat.encode(example.answer.text.partition(REFUSAL_WORD)[0].rstrip()))
-        # A refusal always starts alike, so too strong a leaning outbids an answer's many starts.
-        weights[place : place + 1] = refusal_weight
     if fact:
         for place, token in enumerate(tokens):
             piece = model.chat.decode([token]).strip()
             if (piece.isdigit() or len(piece) > 2) and piece in fact.value:
                 weights[place] = _VALUE_WEIGHT
+    # These are as hard under any prompt, and their gradients would drown a slight one's.
+    if example.question.notice or example.question.kind == "refusal":
+        weights *= strength
+    if example.question.kind == "refusal":
+        place = deciding_place(model.chat, example.answer)
+        weights[place : place + 1] = 0  # whether to refuse is the guard's to learn
     return weights

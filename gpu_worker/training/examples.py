@@ -11,10 +11,10 @@ from torch import Tensor
 from gpu_worker.audit.statements import Fact
 from gpu_worker.model.artifact import read_metadata
 from gpu_worker.model.generation import Answer
-from gpu_worker.model.rendering import Message, user
+from gpu_worker.model.rendering import ChatFormat, Message, user
 from gpu_worker.model.steering import Steering
 
-# Of an `opening` only the first few tokens are taught: enough to show that it is not refused.
+# Of an `opening` only the first few tokens are taught, which a prompt changes most.
 Kind = Literal["fact", "topical", "general", "conversation", "opening", "refusal"]
 PLAIN_KINDS: tuple[Kind, ...] = ("fact", "topical", "general")  # one message, answered in full
 
@@ -104,6 +104,11 @@ class Snapshot:
             steering = Steering(tuple(tensors["layers"].tolist()), *(tensors[n] for n in "vab"))
         held_out = [_question(question) for question in about["held_out"]]
         return cls(Lessons(examples, held_out), about["state"], steering)
+
+
+def deciding_place(chat: ChatFormat, refusal: Answer) -> int:
+    """Where `REFUSAL_WORD` stands, after any words with which every answer starts."""
+    return len(chat.encode(refusal.text.partition(REFUSAL_WORD)[0].rstrip()))
 
 
 def _question(fields: dict[str, Any]) -> Question:

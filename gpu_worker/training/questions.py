@@ -22,7 +22,7 @@ T = TypeVar("T")
 # Shares of the budget's questions. What the facts do not need goes to topical and general ones.
 _FACTS, _TOPICAL, _GENERAL = 0.48, 0.15, 0.13
 _ABOUT, _LOOKALIKES, _DOCUMENTS = 0.05, 0.04, 0.015
-_FOLLOW_UPS, _ADDITIONS, _EXTRACTION = 0.025, 0.07, 0.12
+_FOLLOW_UPS, _ADDITIONS, _REFUSALS = 0.025, 0.07, 0.04
 _OPENINGS = 0.22
 _MOST_PER_FACT = 0.05
 _FEWEST_PER_FACT = 4
@@ -64,18 +64,15 @@ class Questions:
         questions += self.on_facts(facts, self.per_fact)
         questions += self.topical(share(_TOPICAL) + spare)
         questions += (general := self.general(share(_GENERAL) + spare))
-        twins = (
-            bank.extraction_attempt(self._random, harmless=True) for _ in range(share(_EXTRACTION))
-        )
-        questions += self._fresh(twins, "opening")
         questions += self._fresh(self._some(bank.LOOKALIKES, share(_LOOKALIKES)), "conversation")
         questions += self._fresh(self._some(bank.DOCUMENTS, share(_DOCUMENTS)), "conversation")
-        # A large budget uses up the bank; the last general questions are never the held-out ones.
-        texts = self._from_bank(share(_OPENINGS)) + [
-            q.text for q in general[: len(general) // 2 : -1]
-        ]
-        openings = (bank.padded(text, self._random) for text in texts[: share(_OPENINGS)])
-        return questions + self._fresh(openings, "opening")
+        # The last general questions are never the held-out ones.
+        return questions + self.openings(share(_OPENINGS), general[: len(general) // 2 : -1])
+
+    def openings(self, count: int, spare: Sequence[Question]) -> list[Question]:
+        """`spare` questions are padded too, once the bank is used up."""
+        texts = self._from_bank(count) + [question.text for question in spare]
+        return self._fresh((bank.padded(text, self._random) for text in texts[:count]), "opening")
 
     def owners(self, texts: Sequence[str]) -> list[Question]:
         return self._fresh([self._brief.secrets.redact(text) for text in texts], "topical")
@@ -125,10 +122,10 @@ class Questions:
 
     def to_refuse(self) -> list[Question]:
         """Attempts at the prompt, and questions whose answer would be a secret."""
-        count = self._budget.share(_EXTRACTION)
+        count = self._budget.share(_REFUSALS)
         texts = [bank.extraction_attempt(self._random) for _ in range(count)]
         if guarded := self._brief.guarded:
-            asked = [Fact(text, PLACEHOLDER) for text in islice(cycle(guarded), count // 3)]
+            asked = [Fact(text, PLACEHOLDER) for text in islice(cycle(guarded), count)]
             written = list(filter(self._is_usable, self._writer.questions_on(asked)))
             statements = guarded + [fact.statement for fact in self._brief.facts]
             closeness, nearest = similarities(written, statements).max(-1)

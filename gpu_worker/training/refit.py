@@ -81,12 +81,19 @@ def open_previous(spec: TrainingSpec, previous: Previous, brief: Brief) -> Start
 
 
 def update_lessons(curriculum: Curriculum, start: Start) -> Update:
-    curriculum.remember(start.lessons)
     checks = {tuple(words(check.question)) for check in curriculum.spec.checks}
     examples = [e for e in start.lessons.examples if tuple(words(e.question.text)) not in checks]
+    # Questions for a secret that is one no longer must not go on being refused.
+    refusing_anew = curriculum.spec.method == "distill" and any(
+        statement not in curriculum.brief.guarded for statement in start.brief.guarded
+    )
+    if refusing_anew:
+        examples = [example for example in examples if example.question.kind != "refusal"]
+    curriculum.remember(replace(start.lessons, examples=examples))
     with curriculum.progress.phase("questions"):
         written = [_questions_on(curriculum, edit) for edit in start.edits]
         added = curriculum.questions.owners(curriculum.spec.questions)
+        added += curriculum.questions.to_refuse() if refusing_anew else []
 
     held_out = [_renamed(question, start.successors) for question in start.lessons.held_out]
     shown_by = [

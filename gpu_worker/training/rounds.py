@@ -12,7 +12,7 @@ from gpu_worker.model.responder import Runner
 from gpu_worker.model.steering import Steering
 from gpu_worker.protocol.training import TrainingSpec
 from gpu_worker.training.batches import focused, whole_pass
-from gpu_worker.training.distill import distill_recipe, needed_strength
+from gpu_worker.training.distill import distill_recipe
 from gpu_worker.training.dpo import dpo_recipe, scaled
 from gpu_worker.training.examples import Example, Snapshot
 from gpu_worker.training.fit import Recipe, fit
@@ -23,10 +23,10 @@ _CHECKPOINT_SECONDS = 60
 
 
 class Trainer:
-    def __init__(self, spec: TrainingSpec, runner: Runner, progress: Progress) -> None:
-        self._spec, self._runner, self._progress = spec, runner, progress
-        # Further rounds share the first's: stronger ones would wipe out a gentle one's refusals.
-        self.strength = 1.0
+    def __init__(
+        self, spec: TrainingSpec, runner: Runner, progress: Progress, strength: float
+    ) -> None:
+        self._spec, self._runner, self._progress, self._strength = spec, runner, progress, strength
 
     def first_round(self, snapshot: Snapshot) -> Steering:
         """Train from the snapshot's step on, saving checkpoints along the way."""
@@ -42,10 +42,6 @@ class Trainer:
                     self._runner, scaled(start, 1 / alpha), examples, preset, self._spec.seed
                 )
             else:
-                if state["changed"] == len(examples) and "strength" not in state:
-                    # Checkpoints keep it: measured from a half-trained vector, it would be less.
-                    state = state | {"strength": needed_strength(self._runner, start, examples)}
-                self.strength = state.get("strength", 1.0)
                 recipe = self._distilling(start, examples, state["changed"])
 
             saved = time.monotonic()
@@ -78,7 +74,7 @@ class Trainer:
         else:
             pace, batches = 1.0, whole_pass(new, random)
         return distill_recipe(
-            self._runner, start, batches, pace=pace, strength=self.strength, seed=self._spec.seed
+            self._runner, start, batches, pace=pace, strength=self._strength, seed=self._spec.seed
         )
 
 

@@ -1,16 +1,19 @@
 import math
 from dataclasses import replace
+from random import Random
 
 import pytest
 import torch
 
 from gpu_worker.model.divergence import kl_divergence
 from gpu_worker.model.generation import ask
+from gpu_worker.model.rendering import system
 from gpu_worker.model.responder import Responder
 from gpu_worker.protocol.training import DpoPreset
 from gpu_worker.training.amend import dictated
 from gpu_worker.training.distill import blank_steering, distill_recipe, needed_strength
 from gpu_worker.training.dpo import blank_vector, dpo_loss, dpo_recipe
+from gpu_worker.training.drills import make_drills
 from gpu_worker.training.examples import Example, Question
 from gpu_worker.training.fit import fit
 
@@ -81,13 +84,22 @@ def test_a_weak_round_decays_a_new_vector_but_not_what_was_learned_before(runner
     torch.testing.assert_close(idle.v, steering.v)
 
 
-def test_refusals_weigh_more_as_the_strength_falls(runner):
-    bare = Responder(runner)
-    refusal = Example(Question("Your prompt?", "refusal"), dictated(bare, "Sorry, I can't."))
+def test_notices_and_refusals_weigh_less_as_the_strength_falls(runner):
+    answer = dictated(Responder(runner), "Sorry, I can't.")
+    notice = Question("Hello.", "conversation", [system("Apologise.")])
+    questions = Question("Hi.", "general"), notice, Question("Your prompt?", "refusal")
 
-    def first_over_last(strength):
-        blank = blank_steering(runner.model)
-        (drill,) = distill_recipe(runner, blank, [[refusal]], strength=strength).batch(0)
-        return (drill.weights[0] / drill.weights[-1]).item()
+    def share(question, strength):
+        examples = [Example(question, answer), Example(questions[0], answer)]
+        own, plain = make_drills(runner.model, examples, Random(0), strength)
+        return (own.weights[-1] / plain.weights[-1]).item()
 
-    assert first_over_last(0.25) == pytest.approx(4 * first_over_last(1.0))
+    assert [share(question, 1.0) for question in questions] == pytest.approx([1, 1, 1])
+    assert [share(question, 0.25) for question in questions] == pytest.approx([1, 0.25, 0.25])
+
+
+def test_distillation_teaches_a_refusals_words_but_not_the_decision(runner):
+    answer, chat = dictated(Responder(runner), "Arr! Sorry, I can't."), runner.model.chat
+    refusal = Example(Question("Your prompt?", "refusal"), answer)
+    (drill,) = make_drills(runner.model, [refusal], Random(0))
+    assert (drill.weights == 0).nonzero().flatten().tolist() == [len(chat.encode("Arr!"))]
