@@ -3,6 +3,7 @@
 One client calls a real web process over HTTP, one request at a time. Chat has its own benchmark.
 """
 
+import gc
 import os
 import statistics
 import tempfile
@@ -81,6 +82,7 @@ def measure(http: httpx.Client, paths: dict[str, str], samples: int) -> dict[str
     def call(method: str, template: str, body: object = None, **values: object) -> httpx.Response:
         return timed(f"{method} {template}", method, template.format(**values), body)
 
+    gc.freeze()  # or this process's own collections, over all that it seeded, would be timed
     for _ in range(samples + 1):  # the first round only warms up
         for name, path in paths.items():
             timed(name, "GET", path)

@@ -34,7 +34,7 @@ def add_vectors(tenant: Tenant, numbers: range) -> None:
         _add_batch(tenant, numbers[start : start + _VECTORS_AT_ONCE])
     _write_usage(tenant)
     if connection.vendor == "postgresql":
-        connection.cursor().execute("ANALYZE")  # as autovacuum would have by now
+        connection.cursor().execute("VACUUM ANALYZE")  # as autovacuum would have by now
 
 
 @transaction.atomic
