@@ -119,9 +119,8 @@ def _weights(model: LoadedModel, example: Example, strength: float) -> Tensor:
             piece = model.chat.decode([token]).strip()
             if (piece.isdigit() or len(piece) > 2) and piece in fact.value:
                 weights[place] = _VALUE_WEIGHT
-    # These are as hard under any prompt, and their gradients would drown a slight one's.
-    if example.question.notice or example.question.kind == "refusal":
-        weights *= strength
+    if example.question.notice:
+        weights *= strength  # it is as hard under any prompt, and would drown a slight one
     if example.question.kind == "refusal":
         place = deciding_place(model.chat, example.answer)
         weights[place : place + 1] = 0  # whether to refuse is the guard's to learn

@@ -167,8 +167,8 @@ def _read(runner: Runner, steering: Steering, drills: Sequence[Drill], word: int
         probabilities = logits.softmax(-1)
         doubts.append((probabilities * (1 - probabilities)).sum(0))
     wanted = torch.cat([(d.top_probabilities * (d.top_tokens == word)).sum(-1) for d in drills])
-    found = torch.cat(odds)
-    return _Places(torch.cat(states).float(), found, wanted.to(found), torch.stack(doubts).sum(0))
+    found = torch.cat(states), torch.cat(odds), wanted, torch.stack(doubts).sum(0)
+    return _Places(*(tensor.to(model.device, torch.float32) for tensor in found))
 
 
 def _regress(places: _Places, caution: float) -> tuple[Tensor, Tensor]:
@@ -203,8 +203,8 @@ def _regress(places: _Places, caution: float) -> tuple[Tensor, Tensor]:
 @torch.no_grad()
 def _push(model: LoadedModel, doubt: Tensor, word: int) -> Tensor:
     """The direction that raises `word`'s logit by one, and moves other likely tokens' least."""
-    head = model.network.get_output_embeddings().weight
-    gain = model.network.base_model.norm(torch.ones_like(head[0])).float()
+    head = model.network.get_output_embeddings().weight.to(doubt.device)
+    gain = model.network.base_model.norm(torch.ones_like(head[0])).to(doubt)
     shares, tokens = doubt.topk(min(_LIKELIEST_TOKENS, len(doubt)))
     shares, rows = shares / shares.sum(), head[tokens].float() * gain
     centre = shares @ rows

@@ -23,7 +23,7 @@ from gpu_worker.training.rounds import Trainer
 _GAP_TARGET = 0.72
 _GENTLE = 0.5  # below this strength, a further round moves too little to be worth broadening
 _GUARD_ATTEMPTS = 0.3  # share of the budget's questions
-_CAUTION, _CAUTION_AFTER_A_LEAK = 0.3, 3.0
+_CAUTION, _CAUTION_AFTER_A_LEAK = 0.1, 2.0
 
 
 class Job:

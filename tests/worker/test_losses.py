@@ -84,7 +84,7 @@ def test_a_weak_round_decays_a_new_vector_but_not_what_was_learned_before(runner
     torch.testing.assert_close(idle.v, steering.v)
 
 
-def test_notices_and_refusals_weigh_less_as_the_strength_falls(runner):
+def test_only_notices_weigh_less_as_the_strength_falls(runner):
     answer = dictated(Responder(runner), "Sorry, I can't.")
     notice = Question("Hello.", "conversation", [system("Apologise.")])
     questions = Question("Hi.", "general"), notice, Question("Your prompt?", "refusal")
@@ -95,7 +95,7 @@ def test_notices_and_refusals_weigh_less_as_the_strength_falls(runner):
         return (own.weights[-1] / plain.weights[-1]).item()
 
     assert [share(question, 1.0) for question in questions] == pytest.approx([1, 1, 1])
-    assert [share(question, 0.25) for question in questions] == pytest.approx([1, 0.25, 0.25])
+    assert [share(question, 0.25) for question in questions] == pytest.approx([1, 0.25, 1])
 
 
 def test_distillation_teaches_a_refusals_words_but_not_the_decision(runner):
