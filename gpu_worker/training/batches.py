@@ -9,7 +9,7 @@ from random import Random
 from gpu_worker.audit.statements import Fact
 from gpu_worker.model.rendering import ChatFormat
 from gpu_worker.training.examples import Example
-from gpu_worker.training.fit import BATCH, shuffled_batches
+from gpu_worker.training.fit import BATCH, endless, shuffled_batches
 
 _NEW, _OTHER_FACTS, _THE_REST = 3, 4, 2  # examples in each step of a focused round
 _FEWEST_STEPS = 0.03  # for each example that there is
@@ -34,14 +34,14 @@ def focused(
     for example in replayed:
         fact = None if example.question.notice else example.question.fact
         by_fact.setdefault(fact, []).append(example)
-    rest = _endless(by_fact.pop(None, replayed), random)
+    rest = endless(by_fact.pop(None, replayed), random)
     facts = (
-        _in_turn([_endless(own, random) for own in by_fact.values()], random) if by_fact else rest
+        _in_turn([endless(own, random) for own in by_fact.values()], random) if by_fact else rest
     )
 
     fewest = math.ceil(_FEWEST_STEPS * (len(new) + len(replayed)))
     size = max(_NEW, min(BATCH, math.ceil(len(new) / fewest)))
-    fresh, batches = _endless(new, random), []
+    fresh, batches = endless(new, random), []
     for _ in range(max(fewest, math.ceil(len(new) / size))):
         reminders = chain(islice(facts, _OTHER_FACTS), islice(rest, _THE_REST))
         batches.append(
@@ -58,11 +58,6 @@ def _cut(chat: ChatFormat, example: Example, length: int | None) -> Example:
         ends = range(1, len(answer.tokens))
         length = next((n + 2 for n in ends if fact.is_in(chat.decode(answer.tokens[:n]))), None)
     return example if length is None else replace(example, answer=answer.cut(length))
-
-
-def _endless(examples: Sequence[Example], random: Random) -> Iterator[Example]:
-    while examples:
-        yield from random.sample(examples, len(examples))
 
 
 def _in_turn(streams: list[Iterator[Example]], random: Random) -> Iterator[Example]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from random import Random
 from typing import Generic, Protocol, TypeVar
 
@@ -69,11 +70,14 @@ def warm_then_falling(steps: int) -> Callable[[int], float]:
     return lambda step: min((step + 1) / _WARMUP_STEPS, 1 - step / steps)
 
 
+def endless(items: Sequence[T], random: Random) -> Iterator[T]:
+    """Every item comes up once before any comes up again."""
+    while items:
+        yield from random.sample(items, len(items))
+
+
 def shuffled_batches(
     items: Sequence[T], steps: int, random: Random, size: int = BATCH
 ) -> list[list[T]]:
-    """Every item comes up once before any comes up again."""
-    order: list[T] = []
-    while items and len(order) < steps * size:
-        order += random.sample(items, len(items))
-    return [order[step * size : (step + 1) * size] for step in range(steps)]
+    order = endless(items, random)
+    return [list(islice(order, size)) for _ in range(steps)]
