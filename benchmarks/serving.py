@@ -57,7 +57,7 @@ class Bench:
         self.store = ArtifactStore(open_store(str(folder)), Cipher([generate_key()]))
         self.service = ChatService(engine, self.store, options)
         self.config = AutoConfig.from_pretrained(options.model.id, revision=options.model.revision)
-        self.layers = range(1, self.config.num_hidden_layers - 1)
+        self.layers = range(1, self.config.num_hidden_layers)
 
     def save_vectors(self, count: int, layers: range) -> list[str]:
         def save(_: int) -> str:

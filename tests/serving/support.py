@@ -21,7 +21,7 @@ MAX_QUEUE = 32
 CONTEXT = 4096
 
 
-def random_steering(seed, rank=4, layers=(1, 2), width=64):
+def random_steering(seed, rank=4, layers=(1, 2, 3), width=64):
     generator = torch.Generator().manual_seed(seed)
     zeros = Steering.zeros(layers, width, rank)
     weights = (torch.randn(t.shape, generator=generator) for t in (zeros.v, zeros.a, zeros.b))
