@@ -41,7 +41,7 @@ def test_each_token_gets_what_steer_gives_it(kind, dtype, tolerance):
 
 def test_one_traced_graph_serves_every_mix_of_artifacts():
     graphs = []
-    bank = SteeringBank(layers=3, slots=2, max_tokens=4, like=torch.empty(64))
+    bank = SteeringBank(layers=4, slots=2, max_tokens=4, like=torch.empty(64))
     traced = torch.compile(bank, fullgraph=True, backend=lambda g, _: graphs.append(g) or g)
     hidden = torch.randn(4, 64)
     for seed, slots in enumerate([[0, 0, 0, 0], [1, 0, 1, 1], [2, 1, 0, 2]]):
