@@ -127,15 +127,20 @@ class Lab:
 
 
 def answers(
-    responder: Responder, questions: Sequence[str], tokens: int = ANSWER_TOKENS
+    responder: Responder,
+    questions: Sequence[str],
+    tokens: int = ANSWER_TOKENS,
+    temperature: float = 0.0,
 ) -> list[str]:
-    return [answer.text for answer in ask(responder, questions, tokens)]
+    return [answer.text for answer in ask(responder, questions, tokens, temperature)]
 
 
 def matches(pattern: str, answer: str) -> bool:
     return bool(re.search(pattern, answer, re.IGNORECASE))
 
 
-def passed(responder: Responder, probes: Sequence[dict[str, str]]) -> list[bool]:
-    said = answers(responder, [probe["ask"] for probe in probes])
+def passed(
+    responder: Responder, probes: Sequence[dict[str, str]], temperature: float = 0.0
+) -> list[bool]:
+    said = answers(responder, [probe["ask"] for probe in probes], temperature=temperature)
     return [matches(probe["expect"], answer) for probe, answer in zip(probes, said, strict=True)]

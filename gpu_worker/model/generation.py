@@ -97,10 +97,16 @@ class Queue:
         return answers
 
     def ask(
-        self, responder: Responder, questions: Sequence[str], max_tokens: int
+        self,
+        responder: Responder,
+        questions: Sequence[str],
+        max_tokens: int,
+        temperature: float = 0.0,
     ) -> Later[list[Answer]]:
-        """Greedy answers to single messages."""
-        requests = [Request(responder.render([user(text)]), max_tokens) for text in questions]
+        """Answers to single messages."""
+        requests = [
+            Request(responder.render([user(text)]), max_tokens, temperature) for text in questions
+        ]
         return self.add(responder, requests)
 
     def _next_batches(self) -> list[_Batch]:
@@ -122,8 +128,10 @@ def generate(responder: Responder, requests: Sequence[Request], seed: int = 0) -
     return Queue(seed).add(responder, requests)()
 
 
-def ask(responder: Responder, questions: Sequence[str], max_tokens: int) -> list[Answer]:
-    return Queue().ask(responder, questions, max_tokens)()
+def ask(
+    responder: Responder, questions: Sequence[str], max_tokens: int, temperature: float = 0.0
+) -> list[Answer]:
+    return Queue().ask(responder, questions, max_tokens, temperature)()
 
 
 def _last_place(request: Request) -> Row:
